@@ -1,0 +1,124 @@
+//! The command line, and the names of the workloads and systems.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum, value_parser};
+
+/// Measures Quietline beside its rivals, and prints a Markdown table.
+#[derive(Parser)]
+#[command(after_help = "Examples:
+  quietline-bench                                   everything, by the full method
+  quietline-bench select --clients 64 --runs 1 --seconds 3 --scale 10
+  quietline-bench tpcb tpcb-hot --systems quietline,postgres")]
+pub(crate) struct Options {
+    /// The workloads to run [default: all]
+    pub workloads: Vec<Workload>,
+
+    /// The systems to measure [default: all]
+    #[arg(long, value_delimiter = ',')]
+    pub systems: Vec<System>,
+
+    /// Numbers of clients or threads, in place of each workload's own
+    #[arg(long, value_delimiter = ',', value_parser = value_parser!(u32).range(1..))]
+    pub clients: Vec<u32>,
+
+    /// Measured runs of each system on each workload
+    #[arg(long, default_value_t = 3, value_parser = value_parser!(u32).range(1..))]
+    pub runs: u32,
+
+    /// The length of a run
+    #[arg(long, default_value_t = 10, value_parser = value_parser!(u64).range(1..=86_400))]
+    pub seconds: u64,
+
+    /// pgbench's scale: 100,000 accounts each
+    #[arg(long, default_value_t = 100, value_parser = value_parser!(u32).range(1..=20_000))]
+    pub scale: u32,
+
+    /// Each system's buffer pool, in MB
+    #[arg(long, value_name = "MB", default_value_t = 2048)]
+    pub memory: u32,
+
+    /// A ready `quietline` binary [default: build this repository's]
+    #[arg(long, value_name = "FILE")]
+    pub quietline: Option<PathBuf>,
+
+    /// The directory of PostgreSQL's programs [default: found on PATH, or by pg_config]
+    #[arg(long, value_name = "DIR")]
+    pub postgres: Option<PathBuf>,
+
+    /// The user that runs PostgreSQL when this program is run by root
+    #[arg(long, value_name = "NAME", default_value = "nobody")]
+    pub postgres_user: String,
+
+    /// Where to make the scratch directory, which decides the disk that is measured
+    #[arg(long, default_value_os_t = std::env::temp_dir())]
+    pub dir: PathBuf,
+
+    /// Where to save the results [default: a new file in bench/results]
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+
+    #[command(subcommand)]
+    pub helper: Option<Helper>,
+}
+
+/// What the harness starts itself as.
+#[derive(Subcommand)]
+pub(crate) enum Helper {
+    #[command(hide = true)]
+    NullServer { socket: PathBuf, scale: u32 },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Workload {
+    /// pgbench -i
+    Load,
+    /// pgbench -S -M prepared, with 1, 8, 64 and 128 clients
+    Select,
+    /// pgbench -S -M simple, with 64 clients
+    SelectSimple,
+    /// 32 prepared selects in a pipeline, with 8 clients
+    Pipeline,
+    /// pgbench's TPC-B, prepared and durable, with 1, 8 and 64 clients
+    Tpcb,
+    /// The same at scale 1, where every transaction updates one row, with 64 clients
+    TpcbHot,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum System {
+    Quietline,
+    Postgres,
+    /// The do-nothing server
+    Null,
+}
+
+impl System {
+    /// The name in reports.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Quietline => "Quietline",
+            Self::Postgres => "PostgreSQL",
+            Self::Null => "Do-nothing",
+        }
+    }
+}
+
+impl Options {
+    pub fn runs_workload(&self, workload: Workload) -> bool {
+        self.workloads.is_empty() || self.workloads.contains(&workload)
+    }
+
+    pub fn runs_system(&self, system: System) -> bool {
+        self.systems.is_empty() || self.systems.contains(&system)
+    }
+
+    /// The client counts to run a workload with, given its own.
+    pub fn clients_or<'a>(&'a self, own: &'a [u32]) -> &'a [u32] {
+        if self.clients.is_empty() {
+            own
+        } else {
+            &self.clients
+        }
+    }
+}

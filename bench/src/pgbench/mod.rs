@@ -1,0 +1,201 @@
+//! The pgbench suite: loading, point selects and TPC-B, over a Unix socket.
+
+mod client;
+mod tables;
+
+use anyhow::Result;
+
+use self::client::{Pgbench, Script};
+use crate::options::{Options, System, Workload};
+use crate::runner::{Contest, Runner, Sample};
+use crate::servers::{Programs, Server};
+
+const SUITE: &str = "pgbench";
+
+/// A workload that runs for a set time on loaded tables.
+struct Timed {
+    workload: Workload,
+    title: &'static str,
+    script: Script,
+    protocol: &'static str,
+    clients: &'static [u32],
+    /// In place of `--scale`.
+    scale: Option<u32>,
+}
+
+/// Reads come first, so that they see the tables as they were loaded.
+const TIMED: [Timed; 5] = [
+    Timed {
+        workload: Workload::Select,
+        title: "select, prepared",
+        script: Script::Select,
+        protocol: "prepared",
+        clients: &[1, 8, 64, 128],
+        scale: None,
+    },
+    Timed {
+        workload: Workload::SelectSimple,
+        title: "select, simple",
+        script: Script::Select,
+        protocol: "simple",
+        clients: &[64],
+        scale: None,
+    },
+    Timed {
+        workload: Workload::Pipeline,
+        title: "32 selects in a pipeline",
+        script: Script::Pipeline,
+        protocol: "prepared",
+        clients: &[8],
+        scale: None,
+    },
+    Timed {
+        workload: Workload::Tpcb,
+        title: "TPC-B",
+        script: Script::Tpcb,
+        protocol: "prepared",
+        clients: &[1, 8, 64],
+        scale: None,
+    },
+    Timed {
+        workload: Workload::TpcbHot,
+        title: "TPC-B",
+        script: Script::Tpcb,
+        protocol: "prepared",
+        clients: &[64],
+        scale: Some(1),
+    },
+];
+
+/// Runs the chosen workloads of this suite.
+pub(crate) fn run(options: &Options, runner: &mut Runner) -> Result<()> {
+    let timed: Vec<&Timed> = TIMED
+        .iter()
+        .filter(|timed| options.runs_workload(timed.workload))
+        .collect();
+    let load = options.runs_workload(Workload::Load);
+    let mut systems = vec![System::Quietline, System::Postgres, System::Null];
+    systems.retain(|system| options.runs_system(*system));
+    if systems.is_empty() || (timed.is_empty() && !load) {
+        return Ok(());
+    }
+
+    let programs = Programs::find(options)?;
+    runner.record_version("pgbench", &programs.version("pgbench")?);
+    let servers = systems
+        .iter()
+        .map(|system| Server::start(*system, options, &programs, runner));
+    let mut suite = Suite {
+        servers: servers.collect::<Result<_>>()?,
+        pgbench: Pgbench::new(programs.path("pgbench"), runner.scratch())?,
+        // The do-nothing server comes last, and has no data.
+        databases: systems
+            .iter()
+            .filter(|system| **system != System::Null)
+            .count(),
+        systems,
+        loaded: None,
+        warm: false,
+    };
+    if load {
+        suite.compare_loads(options.scale, runner)?;
+    }
+    for timed in timed {
+        let scale = timed.scale.unwrap_or(options.scale);
+        suite.prepare(scale, runner)?;
+        for &clients in options.clients_or(timed.clients) {
+            suite.compare(timed, scale, clients, runner)?;
+        }
+    }
+    Ok(())
+}
+
+struct Suite {
+    pgbench: Pgbench,
+    systems: Vec<System>,
+    servers: Vec<Server>,
+    /// How many of the servers, from the first, store data.
+    databases: usize,
+    /// The scale of the tables that they hold.
+    loaded: Option<u32>,
+    /// Whether those tables have been read into the pools.
+    warm: bool,
+}
+
+impl Suite {
+    fn compare_loads(&mut self, scale: u32, runner: &mut Runner) -> Result<()> {
+        let contest = Contest {
+            suite: SUITE,
+            workload: format!("load, scale {scale}"),
+            unit: "rows/s",
+            systems: &self.systems[..self.databases],
+            warm_up: false,
+        };
+        (self.loaded, self.warm) = (Some(scale), false);
+        runner.compare(contest, |turn| {
+            let time = self.servers[turn.system]
+                .serving(|server| tables::load(&self.pgbench, server, scale))?;
+            Ok(Sample::new(
+                tables::accounts(scale) as f64 / time.as_secs_f64(),
+            ))
+        })
+    }
+
+    /// Leaves every database with checked tables of this scale in its pool.
+    fn prepare(&mut self, scale: u32, runner: &Runner) -> Result<()> {
+        let load = self.loaded != Some(scale);
+        for server in &mut self.servers[..self.databases] {
+            let name = server.system.name();
+            if load {
+                runner.announce(format!("loading scale {scale} into {name}"));
+                server.serving(|server| tables::load(&self.pgbench, server, scale))?;
+            }
+            if load || !self.warm {
+                runner.announce(format!("filling the pool of {name}"));
+                server.serving(|server| tables::sweep(&self.pgbench, server, scale))?;
+            }
+        }
+        (self.loaded, self.warm) = (Some(scale), true);
+        Ok(())
+    }
+
+    fn compare(
+        &mut self,
+        timed: &Timed,
+        scale: u32,
+        clients: u32,
+        runner: &mut Runner,
+    ) -> Result<()> {
+        let writes = timed.script == Script::Tpcb;
+        let plural = if clients == 1 { "" } else { "s" };
+        let contest = Contest {
+            suite: SUITE,
+            workload: format!("{}, scale {scale}, {clients} client{plural}", timed.title),
+            unit: "tps",
+            systems: if writes {
+                &self.systems[..self.databases]
+            } else {
+                &self.systems
+            },
+            warm_up: true,
+        };
+        runner.compare(contest, |turn| {
+            self.servers[turn.system].serving(|server| {
+                let job = client::Job {
+                    script: timed.script,
+                    protocol: timed.protocol,
+                    scale,
+                    clients,
+                };
+                let history = if writes { tables::history(server)? } else { 0 };
+                let (sample, transactions) = self.pgbench.measure(server, &job, &turn)?;
+                if writes {
+                    tables::check_books(server, history + transactions)?;
+                } else if server.system != System::Null {
+                    tables::spot_check(&self.pgbench, server, &job)?;
+                }
+                Ok(sample)
+            })
+        })
+    }
+}

@@ -1,0 +1,63 @@
+//! Builds and starts `quietline serve`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use rustix::process::Signal;
+
+use super::{Address, MAX_LOG};
+use crate::options::Options;
+use crate::process::{self, Process};
+use crate::runner::Runner;
+
+const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+
+pub(super) fn start(
+    options: &Options,
+    data: &Path,
+    address: &Address,
+    runner: &mut Runner,
+) -> Result<Process> {
+    let (binary, revision) = match &options.quietline {
+        Some(binary) => (binary.clone(), String::new()),
+        None => {
+            runner.announce("building Quietline".to_owned());
+            let mut git = Command::new("git");
+            git.args(["-C", REPOSITORY, "describe", "--always", "--dirty"]);
+            (build()?, process::output(&mut git).unwrap_or_default())
+        }
+    };
+    let version = process::output(Command::new(&binary).arg("--version"))?;
+    runner.record_version("quietline", &format!("{} {revision}", version.trim()));
+
+    let mut command = Command::new(binary);
+    command
+        .arg("serve")
+        .arg("--data")
+        .arg(data)
+        .arg("--socket-dir")
+        .arg(&address.socket_dir);
+    command.args(["--port", &address.port.to_string()]);
+    command.args([
+        "--memory",
+        &format!("{}MB", options.memory),
+        "--max-log",
+        MAX_LOG,
+    ]);
+    Process::spawn(&mut command, Signal::TERM)
+}
+
+/// Makes a release build, and asks Cargo where it is.
+fn build() -> Result<PathBuf> {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+    cargo
+        .current_dir(REPOSITORY)
+        .args(["build", "--release", "--package", "quietline-cli"]);
+    let messages = process::output(cargo.arg("--message-format=json-render-diagnostics"))?;
+    messages
+        .lines()
+        .filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok())
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .context("Cargo built no binary")
+}
