@@ -33,9 +33,11 @@ impl Mapping {
         let base =
             unsafe { mm::mmap_anonymous(std::ptr::null_mut(), mapped, access, MapFlags::PRIVATE) }?;
         #[cfg(all(target_os = "linux", not(quietline_portable)))]
-        // SAFETY: the range is the mapping just made, and this advice does not change its contents.
-        // A kernel without huge pages refuses, and small pages serve as well.
-        let _ = unsafe { mm::madvise(base, mapped, mm::Advice::LinuxHugepage) };
+        if len >= HUGE_PAGE {
+            // SAFETY: the range is the mapping just made, and this advice does not change its
+            // contents. A kernel without huge pages refuses, and small pages serve as well.
+            let _ = unsafe { mm::madvise(base, mapped, mm::Advice::LinuxHugepage) };
+        }
         let base = NonNull::new(base.cast()).ok_or(io::ErrorKind::OutOfMemory)?;
         Ok(Mapping { base, mapped })
     }

@@ -75,7 +75,7 @@ impl VersionLatch {
         }
     }
 
-    /// Returns once that writer has released or [renewed](VersionWriteGuard::renew) the latch.
+    /// Returns once that writer has released the latch, even if another has it by then.
     #[cold]
     pub fn wait(&self, busy: Busy) {
         self.wait_while(|word| word & STAMP == busy.0);
@@ -211,14 +211,6 @@ impl Drop for VersionReadGuard<'_> {
 #[derive(Debug)]
 #[must_use = "the latch is released when the guard is dropped"]
 pub struct VersionWriteGuard<'a>(&'a VersionLatch);
-
-impl VersionWriteGuard<'_> {
-    /// Starts a new tenure without letting go, so that all who [wait](VersionLatch::wait) look again.
-    /// Call it when the latch comes to guard something else than they were waiting for.
-    pub fn renew(&mut self) {
-        self.0.publish(VERSION);
-    }
-}
 
 impl Drop for VersionWriteGuard<'_> {
     #[inline]

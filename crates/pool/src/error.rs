@@ -1,0 +1,78 @@
+//! What can go wrong, and what merely has to be tried again.
+
+use std::io;
+
+use quietline_sync::ArenaError;
+
+use crate::PageId;
+
+/// A page changed under an optimistic guard: forget what was read, and read again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the page changed during an optimistic read")]
+pub struct Restart;
+
+/// A page is not in the pool: drop every guard, load it, and start again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0} is not in the pool")]
+pub struct Miss(pub PageId);
+
+/// A failure of the pool or of its storage.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Storage could not read a page.
+    #[error("cannot read {page}: {source}")]
+    Read {
+        /// The page.
+        page: PageId,
+        /// What storage reported.
+        source: io::Error,
+    },
+    /// Storage could not write a page, which is still dirty.
+    #[error("cannot write {page}: {source}")]
+    Write {
+        /// The page.
+        page: PageId,
+        /// What storage reported.
+        source: io::Error,
+    },
+    /// Storage returned something other than the page that was written.
+    #[error("{page} is damaged: {damage}")]
+    Damaged {
+        /// The page.
+        page: PageId,
+        /// How the damage showed.
+        damage: Damage,
+    },
+    /// Guards hold every frame.
+    #[error("all {frames} frames of the buffer pool are in use")]
+    Exhausted {
+        /// The size of the pool.
+        frames: usize,
+    },
+    /// The page size or the number of frames is out of range.
+    #[error(
+        "a pool needs 1 to 2^30 frames of 4, 8, 16, 32 or 64 KiB, not {frames} of {page_size} bytes"
+    )]
+    InvalidSize {
+        /// The page size asked for.
+        page_size: usize,
+        /// The number of frames asked for.
+        frames: usize,
+    },
+    /// The pool's memory could not be had.
+    #[error(transparent)]
+    Memory(#[from] ArenaError),
+}
+
+/// How a damaged page showed itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Damage {
+    /// Its checksum does not match its contents.
+    #[error("its checksum does not match")]
+    Checksum,
+    /// It is a sound copy of this other page.
+    #[error("it holds {0}")]
+    Misplaced(PageId),
+}

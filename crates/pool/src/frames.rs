@@ -1,0 +1,161 @@
+//! The frames, and the two steps that change which page a frame holds.
+//!
+//! A frame is in one of three states:
+//!
+//! | State | Page id | Found through |
+//! |---|---|---|
+//! | free | none | the free list |
+//! | claimed | none | nothing: the holder of its exclusive latch is about to use or free it |
+//! | mapped | set | the page table and the clock |
+
+use quietline_sync::atomic::Ordering::Relaxed;
+use quietline_sync::atomic::{AtomicU64, AtomicUsize};
+use quietline_sync::{Arena, Padded, Region, RegionInfo, VersionWriteGuard};
+
+use crate::descriptor::Descriptor;
+use crate::free_list::FreeList;
+use crate::id::FrameId;
+use crate::page_table::PageTable;
+use crate::{Error, Exclusive, Miss, Optimistic, PageId, Storage};
+
+/// The smallest page. The models use pages of a few words, since each word is an object to them.
+const MIN_PAGE_SIZE: usize = if cfg!(loom) { 32 } else { 4 << 10 };
+const MAX_PAGE_SIZE: usize = 64 << 10;
+const MAX_FRAMES: usize = 1 << 30;
+
+/// All of a pool but its I/O threads, which share this.
+pub(crate) struct Frames {
+    pub(crate) descriptors: Region<Descriptor>,
+    pub(crate) table: PageTable,
+    words: Region<AtomicU64>,
+    words_per_page: usize,
+    pub(crate) storage: Box<dyn Storage>,
+    pub(crate) layout: Vec<RegionInfo>,
+    pub(crate) free: Padded<FreeList>,
+    pub(crate) hand: Padded<AtomicUsize>,
+}
+
+/// A frame under its exclusive latch, whatever its state.
+pub(crate) struct Held<'a> {
+    pub(crate) frame: FrameId,
+    pub(crate) latch: VersionWriteGuard<'a>,
+}
+
+impl Frames {
+    pub(crate) fn new(
+        storage: Box<dyn Storage>,
+        page_size: usize,
+        frames: usize,
+    ) -> Result<Frames, Error> {
+        let sized =
+            page_size.is_power_of_two() && (MIN_PAGE_SIZE..=MAX_PAGE_SIZE).contains(&page_size);
+        if !sized || !(1..=MAX_FRAMES).contains(&frames) {
+            return Err(Error::InvalidSize { page_size, frames });
+        }
+        let words_per_page = page_size / 8;
+        let mut arena = Arena::new(
+            Arena::footprint::<Descriptor>(frames)
+                + PageTable::footprint(frames)
+                + Arena::footprint::<AtomicU64>(frames * words_per_page),
+        )?;
+        let descriptors = arena.region("descriptors", frames)?;
+        Ok(Frames {
+            table: PageTable::new(&mut arena, frames)?,
+            words: arena.pages("frames", frames * words_per_page)?,
+            words_per_page,
+            storage,
+            layout: arena.layout().to_vec(),
+            free: Padded::new(FreeList::new(&descriptors)),
+            hand: Padded::default(),
+            descriptors,
+        })
+    }
+
+    pub(crate) fn page_size(&self) -> usize {
+        self.words_per_page * 8
+    }
+
+    #[inline]
+    pub(crate) fn descriptor(&self, frame: FrameId) -> &Descriptor {
+        &self.descriptors[frame.index()]
+    }
+
+    #[inline]
+    pub(crate) fn words(&self, frame: FrameId) -> &[AtomicU64] {
+        &self.words[frame.index() * self.words_per_page..][..self.words_per_page]
+    }
+
+    /// Starts an optimistic read of `page`. A page that is still being loaded counts as absent
+    /// unless the caller can `wait_for_load`.
+    #[inline]
+    pub(crate) fn visit(
+        &self,
+        page: PageId,
+        wait_for_load: bool,
+    ) -> Result<(FrameId, Optimistic<'_>), Miss> {
+        loop {
+            let frame = self.table.find(&self.descriptors, page).ok_or(Miss(page))?;
+            let descriptor = self.descriptor(frame);
+            let attempt = descriptor.latch.try_optimistic();
+            // Checked before any wait: the holder of some other page may be waiting for our caller.
+            if descriptor.page() != page {
+                continue;
+            }
+            match attempt {
+                Ok(version) => {
+                    descriptor.touch();
+                    return Ok((
+                        frame,
+                        Optimistic::new(descriptor, self.words(frame), page, version),
+                    ));
+                }
+                Err(_) if !wait_for_load && descriptor.loading.load(Relaxed) => {
+                    return Err(Miss(page));
+                }
+                Err(busy) => descriptor.latch.wait(busy),
+            }
+        }
+    }
+
+    /// Latches the frame of `page`, if it has one.
+    pub(crate) fn hold(&self, page: PageId) -> Option<Held<'_>> {
+        loop {
+            let (frame, guard) = self.visit(page, true).ok()?;
+            if let Some(latch) = self.descriptor(frame).latch.upgrade(guard.version()) {
+                return Some(Held { frame, latch });
+            }
+        }
+    }
+
+    /// Gives a claimed frame to `page`, or frees it if another frame has that page already.
+    pub(crate) fn map<'a>(&'a self, held: Held<'a>, page: PageId) -> Option<Held<'a>> {
+        let descriptor = self.descriptor(held.frame);
+        descriptor.set_page(page);
+        if self.table.insert(&self.descriptors, held.frame) {
+            descriptor.touch();
+            return Some(held);
+        }
+        self.release(held);
+        None
+    }
+
+    /// Takes its page from a mapped frame, changed or not, and frees the frame.
+    pub(crate) fn unmap(&self, held: Held<'_>) {
+        self.table.remove(&self.descriptors, held.frame);
+        self.release(held);
+    }
+
+    /// A frame's latch is released between any two pages, so that waiters for the first look again.
+    fn release(&self, Held { frame, latch }: Held<'_>) {
+        let descriptor = self.descriptor(frame);
+        descriptor.set_page(PageId::NONE);
+        descriptor.dirty.store(false, Relaxed);
+        descriptor.loading.store(false, Relaxed);
+        drop(latch);
+        self.free.push(&self.descriptors, frame);
+    }
+
+    pub(crate) fn guard<'a>(&'a self, held: Held<'a>, page: PageId) -> Exclusive<'a> {
+        Exclusive::new(self.descriptor(held.frame), self.words(held.frame), page, held.latch)
+    }
+}

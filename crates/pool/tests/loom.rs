@@ -1,0 +1,68 @@
+//! Models of the whole pool, on pages of a few words. Run with `RUSTFLAGS="--cfg loom"`.
+#![cfg(loom)]
+
+mod support;
+
+use std::sync::Arc;
+
+use quietline_pool::Pool;
+use support::{Shelf, id};
+
+fn model(frames: usize, first: fn(&Pool), second: fn(&Pool), check: fn(&Pool, &Shelf)) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(2);
+    builder.max_branches = 10_000;
+    builder.check(move || {
+        let shelf = Shelf::with_pages(32, 3);
+        let pool = Arc::new(Pool::new(shelf.clone(), 32, frames).unwrap());
+        pool.load(id(0)).unwrap();
+        let other = Arc::clone(&pool);
+        let thread = loom::thread::spawn(move || second(&other));
+        first(&pool);
+        thread.join().unwrap();
+        check(&pool, &shelf);
+    });
+}
+
+fn load_one(pool: &Pool) {
+    pool.load(id(1)).unwrap();
+}
+
+#[test]
+fn two_misses_on_one_page_read_it_once() {
+    model(3, load_one, load_one, |pool, shelf| {
+        assert_eq!(shelf.state().reads, 2);
+        assert_eq!(pool.shared(id(1)).unwrap().page().word(3), 1);
+    });
+}
+
+#[test]
+fn a_reader_never_validates_the_page_that_took_its_frame() {
+    fn read(pool: &Pool) {
+        if let Ok(guard) = pool.optimistic(id(0)) {
+            let block = guard.page().word(3);
+            assert!(block == 0 || guard.validate().is_err());
+        }
+    }
+    model(1, read, load_one, |pool, _| assert!(pool.optimistic(id(0)).is_err()));
+}
+
+#[test]
+fn a_write_that_races_with_eviction_is_kept() {
+    fn write(pool: &Pool) {
+        loop {
+            match pool.exclusive(id(0)) {
+                Ok(mut guard) => return guard.write(24, &[9]),
+                Err(miss) => pool.load(miss.0).unwrap(),
+            }
+        }
+    }
+    fn evict(pool: &Pool) {
+        load_one(pool);
+        pool.load(id(2)).unwrap();
+    }
+    model(2, write, evict, |pool, _| {
+        pool.load(id(0)).unwrap();
+        assert_eq!(pool.shared(id(0)).unwrap().page().word(3), 9);
+    });
+}
