@@ -1,0 +1,116 @@
+//! Creating, emptying, loading and dropping tables.
+
+use std::marker::PhantomData;
+
+use quietline_sync::block_on;
+
+use crate::buffer::Buffer;
+use crate::directory::SharedHandle;
+use crate::encoding::types_of;
+use crate::txn::Load;
+use crate::wait::Mode;
+use crate::{Key, Result, Table, TableLock, Transaction, Value};
+
+/// The new contents of a table, given in key order. It writes full pages straight to a new file, with
+/// no log and no undo, which is many times faster than putting the rows. Dropping it discards them.
+///
+/// ```
+/// # let db = quietline::Options::new().open_in_memory()?;
+/// let squares = db.table::<u32, u64>("squares")?;
+/// let mut tx = db.write()?;
+/// let mut loader = tx.loader(&squares)?;
+/// for n in 0..100_000 {
+///     loader.push(&n, &u64::from(n).pow(2))?;
+/// }
+/// tx.finish_load(loader)?;
+/// tx.commit()?;
+/// assert_eq!(db.read()?.get(&squares, &12)?, Some(144));
+/// # Ok::<(), quietline::Error>(())
+/// ```
+pub struct Loader<K, V> {
+    table: SharedHandle,
+    load: Load,
+    scratch: [Buffer; 2],
+    types: PhantomData<fn(K, V)>,
+}
+
+super::opaque_debug!(Loader<K, V>);
+
+impl<K: Key, V: Value> Loader<K, V> {
+    /// Adds a row. Blocks on the disk now and then.
+    ///
+    /// # Errors
+    /// [`OutOfOrder`](crate::Error::OutOfOrder), [`KeyTooLong`](crate::Error::KeyTooLong) and
+    /// [`ValueTooLong`](crate::Error::ValueTooLong) refuse just this row. A failure of the disk ends the load.
+    pub fn push(&mut self, key: &K::Borrowed, value: &V::Borrowed) -> Result<()> {
+        let [key_scratch, value_scratch] = &mut self.scratch;
+        key_scratch.clear();
+        value_scratch.clear();
+        self.load.push(K::encode(key, key_scratch)?, V::encode(value, value_scratch)?)
+    }
+}
+
+/// Changes to whole tables. Like all writes, they take effect at the commit, and open snapshots keep
+/// the tables that they had. Those that need the table to themselves first wait for its writers.
+impl Transaction {
+    /// Creates an empty table.
+    ///
+    /// # Errors
+    /// [`TableExists`](crate::Error::TableExists) or [`NameTooLong`](crate::Error::NameTooLong).
+    pub fn create_table<K: Key, V: Value>(&mut self, name: &str) -> Result<Table<K, V>> {
+        block_on(self.work(Mode::Block).create_table(name, types_of::<K, V>())).map(Table::new)
+    }
+
+    /// Drops a table. Its file is removed once no snapshot needs it.
+    pub fn drop_table<K, V>(&mut self, table: &Table<K, V>) -> Result<()> {
+        block_on(self.work(Mode::Block).drop_table(&table.handle))
+    }
+
+    /// Removes all rows of a table, in a time that does not depend on their number.
+    pub fn truncate<K: Key, V: Value>(&mut self, table: &Table<K, V>) -> Result<()> {
+        let nothing = self.loader(table)?;
+        self.finish_load(nothing)
+    }
+
+    /// Starts to replace all rows of a table. It keeps its old ones until [`finish_load`](Self::finish_load).
+    pub fn loader<K: Key, V: Value>(&mut self, table: &Table<K, V>) -> Result<Loader<K, V>> {
+        let load = block_on(self.work(Mode::Block).begin_load(&table.handle))?;
+        Ok(Loader {
+            table: table.handle.clone(),
+            load,
+            scratch: [Buffer::new(), Buffer::new()],
+            types: PhantomData,
+        })
+    }
+
+    /// Makes the loader's rows durable, and the table's only ones.
+    ///
+    /// # Errors
+    /// [`Misuse`](crate::Error::Misuse) if another transaction made the loader.
+    pub fn finish_load<K, V>(&mut self, loader: Loader<K, V>) -> Result<()> {
+        block_on(self.work(Mode::Block).finish_load(&loader.table, loader.load))
+    }
+
+    /// Locks a table until the transaction ends, or rolls back to a savepoint from before.
+    /// While nobody wants it exclusively, a shared lock writes no shared cache line.
+    #[inline]
+    pub fn lock_table<K, V>(&mut self, table: &Table<K, V>, lock: TableLock) -> Result<()> {
+        block_on(self.work(Mode::Block).lock_table(&table.handle, lock))
+    }
+
+    /// [`lock_table`](Self::lock_table), awaiting instead of blocking.
+    #[inline]
+    pub async fn lock_table_async<K, V>(
+        &mut self,
+        table: &Table<K, V>,
+        lock: TableLock,
+    ) -> Result<()> {
+        self.work(Mode::Await).lock_table(&table.handle, lock).await
+    }
+
+    pub(crate) fn lock_exclusively(&mut self, tables: &[SharedHandle]) -> Result<()> {
+        tables.iter().try_for_each(|table| {
+            block_on(self.work(Mode::Block).lock_table(table, TableLock::Exclusive))
+        })
+    }
+}

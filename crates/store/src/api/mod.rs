@@ -1,0 +1,33 @@
+//! The typed, public face of the store.
+
+mod change;
+mod database;
+mod loader;
+mod options;
+mod range;
+mod scratch;
+mod snapshot;
+mod table;
+mod transaction;
+
+pub use change::{Change, OnLocked, Outcome};
+pub use database::Database;
+pub use loader::Loader;
+pub use options::Options;
+pub use range::Range;
+pub use scratch::ScratchFile;
+pub use snapshot::Snapshot;
+pub use table::Table;
+pub use transaction::Transaction;
+
+/// A `Debug` that names the type and shows nothing of its insides.
+macro_rules! opaque_debug {
+    ($name:ident $(<$($parameter:ident),*>)?) => {
+        impl $(<$($parameter),*>)? std::fmt::Debug for $name $(<$($parameter),*>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+use opaque_debug;

@@ -1,0 +1,115 @@
+//! How a store is opened.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use quietline_pool::Pool;
+
+use crate::disk::{Disk, MemoryDisk, OsDisk};
+use crate::log::{MAX_RING, MIN_RING};
+use crate::open::{self, Sizes};
+use crate::owner::JOBS;
+use crate::pages::PAGE_SIZE;
+use crate::{Database, Error, Result};
+
+const MIN_MEMORY: usize = 16_000_000;
+const MIN_LOG: u64 = 2 << 20;
+/// A store in memory never recovers, so a long log would only take up room.
+const MAX_LOG_IN_MEMORY: u64 = 32 << 20;
+
+/// The settings to open a store with. None of them is stored, so each opening can choose anew.
+///
+/// ```
+/// # let directory = tempfile::tempdir().unwrap();
+/// let db = quietline::Options::new().memory(1 << 30).open(&directory)?;
+/// # Ok::<(), quietline::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Options {
+    memory: usize,
+    max_log: u64,
+    progress: Arc<dyn Fn(u64, u64) + Send + Sync>,
+}
+
+super::opaque_debug!(Options);
+
+impl Default for Options {
+    fn default() -> Options {
+        Options { memory: 256 << 20, max_log: 1 << 30, progress: Arc::new(|_, _| {}) }
+    }
+}
+
+impl Options {
+    /// The defaults: 256 MiB of memory and 1 GiB of log.
+    pub fn new() -> Options {
+        Options::default()
+    }
+
+    /// The bytes for the buffer pool and the log's buffer, 16 MB at least. They are taken as they are used.
+    #[must_use]
+    pub fn memory(self, bytes: usize) -> Options {
+        Options { memory: bytes, ..self }
+    }
+
+    /// The most bytes of log on disk, 2 MiB at least. A higher bound makes checkpoints rarer, and
+    /// recovery after a crash longer.
+    #[must_use]
+    pub fn max_log(self, bytes: u64) -> Options {
+        Options { max_log: bytes, ..self }
+    }
+
+    /// Has `report` called now and then, with the bytes of log redone and their total, while a store
+    /// recovers from a crash.
+    #[must_use]
+    pub fn on_recovery_progress(
+        self,
+        report: impl Fn(u64, u64) + Send + Sync + 'static,
+    ) -> Options {
+        Options { progress: Arc::new(report), ..self }
+    }
+
+    /// Opens the store in the directory `path`. Creates it if the directory is absent or empty, and
+    /// recovers it if it was not closed.
+    ///
+    /// # Errors
+    /// [`Error::Locked`], [`Error::NotAStore`], [`Error::NewerFormat`], [`Error::InvalidOption`],
+    /// [`Error::Corrupt`], or a failure of the disk.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Database> {
+        let sizes = self.sizes()?;
+        self.start(Arc::new(OsDisk::lock(path.as_ref())?), sizes)
+    }
+
+    /// Opens an empty store whose files are in memory, on top of [`memory`](Options::memory), and
+    /// are gone when it is dropped. It is meant for tests.
+    ///
+    /// # Errors
+    /// [`Error::InvalidOption`].
+    pub fn open_in_memory(&self) -> Result<Database> {
+        let sizes = Sizes { max_log: self.max_log.min(MAX_LOG_IN_MEMORY), ..self.sizes()? };
+        self.start(Arc::new(MemoryDisk::default()), sizes)
+    }
+
+    fn start(&self, disk: Arc<dyn Disk>, sizes: Sizes) -> Result<Database> {
+        Database::start(open::open(disk, sizes, &*self.progress)?, &JOBS)
+    }
+
+    pub(crate) fn sizes(&self) -> Result<Sizes> {
+        let Options { memory, max_log, .. } = *self;
+        if memory < MIN_MEMORY {
+            return Err(Error::InvalidOption {
+                reason: format!("{memory} bytes of memory is below the minimum of 16 MB"),
+            });
+        }
+        if max_log < MIN_LOG {
+            return Err(Error::InvalidOption {
+                reason: format!("{max_log} bytes of log is below the minimum of 2 MiB"),
+            });
+        }
+        let log_ring = (1 << (memory / 32).ilog2()).clamp(MIN_RING, MAX_RING);
+        Ok(Sizes {
+            frames: (memory - log_ring) / (PAGE_SIZE + Pool::FRAME_OVERHEAD),
+            log_ring,
+            max_log,
+        })
+    }
+}

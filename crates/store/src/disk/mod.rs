@@ -1,0 +1,98 @@
+//! The store's directory. All file access goes through [`Disk`] and [`File`].
+//!
+//! The store assumes no more of them than this:
+//! - A write is durable after [`File::sync`]; a creation, rename or removal after [`Disk::sync`].
+//! - A crash may lose, tear or reorder anything else, but leaves bytes that were not written alone.
+//! - A rename is all or nothing.
+
+mod memory;
+mod name;
+mod os;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+pub(crate) use memory::MemoryDisk;
+pub(crate) use name::{FORMAT, HEADER_LEN, Name};
+pub(crate) use os::OsDisk;
+
+use crate::Result;
+use crate::error::During;
+
+/// A flat directory.
+pub(crate) trait Disk: Send + Sync + 'static {
+    /// What to call it in messages.
+    fn path(&self) -> &Path;
+    fn list(&self) -> io::Result<Vec<String>>;
+    /// Creates an empty file, in place of any that has the name.
+    fn create(&self, name: &str) -> io::Result<Arc<dyn File>>;
+    fn open(&self, name: &str) -> io::Result<Arc<dyn File>>;
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+    fn sync(&self) -> io::Result<()>;
+    /// Lets another process open the directory.
+    fn unlock(&self) {}
+}
+
+pub(crate) trait File: Send + Sync {
+    /// Fills all of `buffer`, or fails with [`io::ErrorKind::UnexpectedEof`].
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+    /// Fills all of `buffer` if that needs no wait for a device, and says whether it did.
+    fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        self.read(offset, buffer).is_ok()
+    }
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+    fn len(&self) -> io::Result<u64>;
+    /// Makes the file `len` bytes long at least, with room set aside for all of them.
+    fn extend(&self, len: u64) -> io::Result<()> {
+        write_zeros(self, self.len()?, len)
+    }
+    /// Hints that these bytes are final, so that a later [`File::sync`] has less to wait for.
+    fn start_sync(&self, _offset: u64, _len: u64) {}
+    fn sync(&self) -> io::Result<()>;
+}
+
+pub(crate) fn write_zeros(file: &(impl File + ?Sized), from: u64, to: u64) -> io::Result<()> {
+    static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
+    (from..to).step_by(ZEROS.len()).try_for_each(|offset| {
+        file.write(offset, &ZEROS[..(to - offset).min(ZEROS.len() as u64) as usize])
+    })
+}
+
+impl dyn Disk {
+    /// The store's files. Others in the directory are left out.
+    pub(crate) fn names(&self) -> Result<Vec<Name>> {
+        let listed = self.list().during("list", self.path().display())?;
+        let mut names: Vec<Name> = listed.iter().filter_map(|name| Name::parse(name)).collect();
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// Creates a file that holds just its header.
+    pub(crate) fn create_file(&self, name: Name) -> Result<Arc<dyn File>> {
+        let file = self.create(&name.to_string()).during("create", name)?;
+        file.write(0, &name.header()).during("write", name)?;
+        Ok(file)
+    }
+
+    /// Opens a file and checks its header.
+    pub(crate) fn open_file(&self, name: Name) -> Result<Arc<dyn File>> {
+        let file = self.open(&name.to_string()).during("open", name)?;
+        let mut header = [0; HEADER_LEN];
+        file.read(0, &mut header).during("read", name)?;
+        name.check_header(&header)?;
+        Ok(file)
+    }
+
+    pub(crate) fn remove_file(&self, name: Name) -> Result<()> {
+        match self.remove(&name.to_string()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            outcome => outcome.during("remove", name),
+        }
+    }
+
+    pub(crate) fn sync_names(&self) -> Result<()> {
+        self.sync().during("flush", self.path().display())
+    }
+}

@@ -1,0 +1,166 @@
+//! Every call this crate makes into the file system.
+
+use std::fs::{self, DirBuilder, OpenOptions, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Disk, File};
+use crate::error::During;
+use crate::{Error, Result};
+
+/// A real directory, locked against other users of it.
+pub(crate) struct OsDisk {
+    path: PathBuf,
+    directory: fs::File,
+}
+
+impl OsDisk {
+    pub(crate) fn lock(given: &Path) -> Result<OsDisk> {
+        if given.exists() && !given.is_dir() {
+            return Err(Error::NotAStore { path: given.into() });
+        }
+        // Absolute, so that a change of the working directory does not move the store.
+        let path = std::path::absolute(given).during("find", given.display())?;
+        create_durably(&path).during("create", given.display())?;
+        let directory = fs::File::open(&path).during("open", given.display())?;
+        match directory.try_lock() {
+            Ok(()) => Ok(OsDisk { path, directory }),
+            Err(TryLockError::WouldBlock) => Err(Error::Locked { path: given.into() }),
+            Err(TryLockError::Error(error)) => Err(error).during("lock", given.display()),
+        }
+    }
+
+    fn file(&self, name: &str, create: bool) -> io::Result<Arc<dyn File>> {
+        let mut options = OpenOptions::new();
+        options.read(true).write(true).create(create).truncate(create).mode(0o600);
+        Ok(Arc::new(OsFile(options.open(self.path.join(name))?)))
+    }
+}
+
+/// Creates a directory and its missing parents so that a power cut does not take them away.
+fn create_durably(path: &Path) -> io::Result<()> {
+    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
+    create_durably(parent)?;
+    DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+    fs::File::open(parent)?.sync_all()
+}
+
+impl Disk for OsDisk {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        fs::read_dir(&self.path)?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect()
+    }
+
+    fn create(&self, name: &str) -> io::Result<Arc<dyn File>> {
+        self.file(name, true)
+    }
+
+    fn open(&self, name: &str) -> io::Result<Arc<dyn File>> {
+        self.file(name, false)
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path.join(from), self.path.join(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.path.join(name))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.directory.sync_all()
+    }
+
+    fn unlock(&self) {
+        // Dropping the handle unlocks too, so a failure here only delays that.
+        let _ = self.directory.unlock();
+    }
+}
+
+struct OsFile(fs::File);
+
+impl File for OsFile {
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.0.read_exact_at(buffer, offset)
+    }
+
+    fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        system::read_cached(&self.0, offset, buffer)
+    }
+
+    fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        self.0.write_all_at(bytes, offset)
+    }
+
+    fn len(&self) -> io::Result<u64> {
+        Ok(self.0.metadata()?.len())
+    }
+
+    fn extend(&self, len: u64) -> io::Result<()> {
+        let old = self.len()?;
+        match system::allocate(&self.0, old, len.saturating_sub(old)) {
+            Some(outcome) => outcome,
+            None => super::write_zeros(self, old, len),
+        }
+    }
+
+    fn start_sync(&self, offset: u64, len: u64) {
+        system::start_sync(&self.0, offset, len);
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        self.0.sync_data()
+    }
+}
+
+#[cfg(all(target_os = "linux", not(quietline_portable)))]
+mod system {
+    use std::fs::File;
+    use std::io::{self, IoSliceMut};
+
+    use rustix::fs::{Advice, FallocateFlags};
+    use rustix::io::{Errno, ReadWriteFlags};
+
+    pub(super) fn read_cached(file: &File, offset: u64, buffer: &mut [u8]) -> bool {
+        let len = buffer.len();
+        rustix::io::preadv2(file, &mut [IoSliceMut::new(buffer)], offset, ReadWriteFlags::NOWAIT)
+            == Ok(len)
+    }
+
+    /// `None` if the file system cannot.
+    pub(super) fn allocate(file: &File, offset: u64, len: u64) -> Option<io::Result<()>> {
+        match rustix::io::retry_on_intr(|| {
+            rustix::fs::fallocate(file, FallocateFlags::empty(), offset, len)
+        }) {
+            Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL) => None,
+            outcome => Some(outcome.map_err(Into::into)),
+        }
+    }
+
+    /// Linux answers this advice by starting to write the dirty pages, which it then keeps cached.
+    pub(super) fn start_sync(file: &File, offset: u64, len: u64) {
+        let _ = rustix::fs::fadvise(file, offset, std::num::NonZeroU64::new(len), Advice::DontNeed);
+    }
+}
+
+#[cfg(not(all(target_os = "linux", not(quietline_portable))))]
+mod system {
+    use std::fs::File;
+
+    pub(super) fn read_cached(_: &File, _: u64, _: &mut [u8]) -> bool {
+        false
+    }
+
+    pub(super) fn allocate(_: &File, _: u64, _: u64) -> Option<std::io::Result<()>> {
+        None
+    }
+
+    pub(super) fn start_sync(_: &File, _: u64, _: u64) {}
+}

@@ -1,0 +1,172 @@
+//! Everything that can go wrong.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::{EncodingError, MAX_KEY_LEN, MAX_NAME_LEN, MAX_VALUE_LEN};
+
+/// The result of an operation on the store.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation failed. A failed operation changes nothing, and its transaction can go on.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Another transaction committed a change that this one's isolation level cannot allow.
+    #[error("the transaction conflicts with a concurrent one; run it again")]
+    Conflict,
+    /// Waiting for this lock would have closed a cycle of waiting transactions.
+    #[error("deadlock detected; run the transaction again")]
+    Deadlock,
+    /// A lock was not granted within the transaction's lock timeout.
+    #[error("timed out waiting for a lock")]
+    LockTimeout,
+    /// An encoded key is longer than [`MAX_KEY_LEN`].
+    #[error("a key of {len} bytes is over the limit of {MAX_KEY_LEN}")]
+    KeyTooLong {
+        /// Its length.
+        len: usize,
+    },
+    /// An encoded value is longer than [`MAX_VALUE_LEN`].
+    #[error("a value of {len} bytes is over the limit of {MAX_VALUE_LEN}")]
+    ValueTooLong {
+        /// Its length.
+        len: usize,
+    },
+    /// A table's name is longer than [`MAX_NAME_LEN`].
+    #[error("a table name of {len} bytes is over the limit of {MAX_NAME_LEN}")]
+    NameTooLong {
+        /// Its length.
+        len: usize,
+    },
+    /// A loader was given a key that is not above the one before.
+    #[error("a bulk load needs its keys in strictly ascending order")]
+    OutOfOrder,
+    /// The table has been dropped, or its creation was rolled back.
+    #[error("table {name:?} does not exist")]
+    NoSuchTable {
+        /// Its name.
+        name: String,
+    },
+    /// A table of this name exists.
+    #[error("table {name:?} already exists")]
+    TableExists {
+        /// Its name.
+        name: String,
+    },
+    /// The table was created with other key or value types.
+    #[error("table {name:?} maps {stored}, not {requested}")]
+    WrongTypes {
+        /// Its name.
+        name: Box<str>,
+        /// The types it was created with.
+        stored: Box<str>,
+        /// The types asked for.
+        requested: Box<str>,
+    },
+    /// A key or value could not be encoded or decoded.
+    #[error(transparent)]
+    Encoding(#[from] EncodingError),
+    /// The call is not allowed in this state or with these arguments.
+    #[error("{reason}")]
+    Misuse {
+        /// What is wrong with it.
+        reason: &'static str,
+    },
+    /// The disk has no room.
+    #[error("cannot {action}: the disk is full")]
+    DiskFull {
+        /// What needed the room.
+        action: String,
+    },
+    /// The operating system refused.
+    #[error("cannot {action}: {cause}")]
+    Io {
+        /// What was being done.
+        action: String,
+        /// The refusal.
+        cause: Arc<io::Error>,
+    },
+    /// Stored data is damaged.
+    #[error("{place} is damaged: {problem}")]
+    Corrupt {
+        /// The file, and where in it.
+        place: String,
+        /// How the damage showed.
+        problem: String,
+    },
+    /// Every frame of the buffer pool is in use.
+    #[error("the buffer pool has no free frame; give the store more memory")]
+    OutOfMemory,
+    /// The store has been closed.
+    #[error("the store is closed")]
+    Closed,
+    /// A flush or a rollback failed, so the store takes no writes until it is opened again.
+    /// A commit that returns this may or may not be there afterwards.
+    #[error("the store has stopped taking writes and must be reopened: {cause}")]
+    Stopped {
+        /// The failure.
+        cause: Arc<Error>,
+    },
+    /// The directory is open already, in this process or another.
+    #[error("{} is in use by another Quietline process", path.display())]
+    Locked {
+        /// The directory.
+        path: PathBuf,
+    },
+    /// The path is neither a store nor an empty directory.
+    #[error("{} is not a Quietline store and not an empty directory", path.display())]
+    NotAStore {
+        /// The path.
+        path: PathBuf,
+    },
+    /// The store was written by a later release.
+    #[error("{} has format {version}, which needs a newer Quietline", path.display())]
+    NewerFormat {
+        /// The file that says so.
+        path: PathBuf,
+        /// Its format version.
+        version: u32,
+    },
+    /// An option is out of range.
+    #[error("{reason}")]
+    InvalidOption {
+        /// Which option, and what it may be.
+        reason: String,
+    },
+}
+
+impl Error {
+    /// Whether running the whole transaction again may succeed.
+    pub fn is_retryable(&self) -> bool {
+        matches!(self, Error::Conflict | Error::Deadlock)
+    }
+
+    pub(crate) fn io(action: String, cause: io::Error) -> Error {
+        match cause.downcast::<Error>() {
+            Ok(own) => own,
+            Err(cause) => match cause.kind() {
+                io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
+                    Error::DiskFull { action }
+                }
+                _ => Error::Io { action, cause: Arc::new(cause) },
+            },
+        }
+    }
+
+    pub(crate) fn corrupt(place: impl ToString, problem: impl ToString) -> Error {
+        Error::Corrupt { place: place.to_string(), problem: problem.to_string() }
+    }
+}
+
+/// Says what was being done when the operating system refused.
+pub(crate) trait During<T> {
+    fn during(self, verb: &str, object: impl std::fmt::Display) -> Result<T>;
+}
+
+impl<T> During<T> for io::Result<T> {
+    fn during(self, verb: &str, object: impl std::fmt::Display) -> Result<T> {
+        self.map_err(|cause| Error::io(format!("{verb} {object}"), cause))
+    }
+}

@@ -1,0 +1,69 @@
+//! Whether the store still takes writes.
+
+use std::sync::Arc;
+
+use quietline_sync::atomic::AtomicBool;
+use quietline_sync::atomic::Ordering::Relaxed;
+use quietline_sync::{Latch, Padded};
+
+use crate::wait::Event;
+use crate::{Error, Result};
+
+/// A store stops when it is closed, or after a failure that only recovery can repair.
+#[derive(Debug, Default)]
+pub(crate) struct Health {
+    stopped: AtomicBool,
+    /// The last flush of the log may have begun, so no commit can leave flushing to others.
+    pub(crate) closing: AtomicBool,
+    reason: Latch<Option<Error>>,
+    /// Tasks that wait for background work, by the log position they need. A stop wakes them all.
+    pub(crate) progress: Padded<Event>,
+}
+
+impl Health {
+    #[inline]
+    pub(crate) fn is_stopped(&self) -> bool {
+        self.stopped.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.is_stopped() { Err(self.reason()) } else { Ok(()) }
+    }
+
+    /// A store that has stopped can still be read, unless it was closed.
+    #[inline]
+    pub(crate) fn check_open(&self) -> Result<()> {
+        if self.closing.load(Relaxed) { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn reason(&self) -> Error {
+        self.reason.read().clone().unwrap_or(Error::Closed)
+    }
+
+    /// Stops the store for good, and returns the error that its writers get from now on.
+    #[cold]
+    pub(crate) fn stop(&self, cause: Error) -> Error {
+        let reason = match cause {
+            Error::Closed | Error::Stopped { .. } => cause,
+            cause => Error::Stopped { cause: Arc::new(cause) },
+        };
+        let reason = self.reason.write().get_or_insert(reason).clone();
+        self.stopped.store(true, Relaxed);
+        self.progress.notify_all();
+        reason
+    }
+
+    /// Waits until background work has made `ready` true. `level` is as in [`Event::until`].
+    pub(crate) async fn until(&self, level: u64, mut ready: impl FnMut() -> bool) -> Result<()> {
+        let mut done = false;
+        self.progress
+            .until(level, || {
+                done = ready();
+                done || self.is_stopped()
+            })
+            .await;
+        if done { Ok(()) } else { self.check() }
+    }
+}

@@ -1,0 +1,82 @@
+//! An embedded, transactional store of ordered tables, for machines with many cores.
+//!
+//! Any number of transactions write at once, with row locks that wait and real isolation levels.
+//! Readers take no lock and write no shared cache line. Commits are durable when they return.
+//!
+//! ```
+//! # let directory = tempfile::tempdir().unwrap();
+//! # std::env::set_current_dir(&directory).unwrap();
+//! let db = quietline::Database::open("data")?;          // or Options::new().memory(1 << 30).open("data")
+//! let balances = db.table::<u64, i64>("balances")?;     // typed and ordered; created if absent
+//!
+//! let mut tx = db.write()?;                             // any number at once; serializable by default
+//! let old = tx.get_for_update(&balances, &7)?.unwrap_or(0);
+//! tx.put(&balances, &7, &(old + 10))?;
+//! tx.commit()?;                                         // durable on return; a drop rolls back
+//!
+//! db.transact(|tx| tx.delete(&balances, &8))?;          // retries on a conflict or a deadlock
+//!
+//! let view = db.read()?;                                // a snapshot: blocks nobody, and nobody blocks it
+//! for row in view.range(&balances, 1..100) {
+//!     let (id, balance) = row?;
+//!     assert_eq!((id, balance), (7, 10));
+//! }
+//! # Ok::<(), quietline::Error>(())
+//! ```
+//!
+//! Handles, transactions and iterators are owned and `Send`. Each call that can wait has a twin
+//! ending in `_async`, which needs no particular runtime.
+//!
+//! A thread that holds two transactions can make one wait for the other. No deadlock is detected
+//! then, since the holder is not waiting for a lock: use [`Transaction::set_lock_timeout`].
+#![forbid(unsafe_code)]
+
+mod api;
+mod buffer;
+mod checkpoint;
+mod cleaner;
+mod control;
+mod directory;
+mod disk;
+mod edit;
+mod encoding;
+mod engine;
+mod error;
+mod fields;
+mod files;
+mod health;
+mod lease;
+mod locks;
+mod log;
+mod mvcc;
+mod open;
+mod owner;
+mod pages;
+mod rollback;
+mod room;
+mod scan;
+mod serializable;
+#[cfg(all(test, not(loom)))]
+mod tests;
+mod tree;
+mod txn;
+mod wait;
+mod worker;
+
+pub use api::{
+    Change, Database, Loader, OnLocked, Options, Outcome, Range, ScratchFile, Snapshot, Table,
+    Transaction,
+};
+#[cfg(feature = "serde")]
+pub use encoding::Serde;
+pub use encoding::{EncodingError, Key, KeyPrefix, KeyRange, Value};
+pub use error::{Error, Result};
+pub use locks::TableLock;
+pub use txn::{Isolation, Savepoint};
+
+/// The most bytes in an encoded key.
+pub const MAX_KEY_LEN: usize = 2000;
+/// The most bytes in an encoded value: 256 MiB.
+pub const MAX_VALUE_LEN: usize = 256 << 20;
+/// The most bytes in the name of a table.
+pub const MAX_NAME_LEN: usize = 1000;

@@ -1,0 +1,236 @@
+//! Waiting for rows and tables, in order, and finding deadlocks.
+//!
+//! Holding a lock costs nothing here. A row is locked by its writer's id in the leaf, and a table is
+//! locked shared by an entry in the transaction's own slot. This table holds only the queues of those
+//! who wait, and exclusive table locks. Everyone else just reads a *hint*, a hashed count of queues,
+//! and passes by if it is zero.
+//!
+//! A waiter is never handed a lock. It is woken, and asks again; its place in the queue makes the
+//! answer yes. Each time the answer is no, it searches for a cycle that it would close, and is the
+//! one to fail if there is one.
+//!
+//! The table's latch is taken after a leaf's and before the slots'.
+
+mod rows;
+mod tables;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use quietline_sync::atomic::Ordering::{Relaxed, SeqCst};
+use quietline_sync::atomic::{AtomicBool, AtomicU32, fence};
+use quietline_sync::{Latch, Padded};
+
+pub(crate) use rows::Turn;
+use rows::{RowKey, RowQueue};
+pub use tables::TableLock;
+use tables::TableQueue;
+
+use crate::directory::TableId;
+use crate::engine::Engine;
+use crate::mvcc::TxId;
+use crate::wait::Event;
+use crate::worker::{Next, Worker};
+use crate::{Error, Result};
+
+const HINTS: usize = 1024;
+
+pub(crate) struct Locks {
+    state: Padded<Latch<State>>,
+    /// The number of row queues, then the hints for rows and for tables.
+    row_queues: Padded<AtomicU32>,
+    row_hints: Box<Padded<[AtomicU32; HINTS]>>,
+    table_hints: Box<Padded<[AtomicU32; HINTS]>>,
+    /// The thread that wakes waiters at their deadlines.
+    pub(crate) timer: Worker,
+}
+
+#[derive(Default)]
+struct State {
+    rows: HashMap<RowKey, RowQueue>,
+    tables: HashMap<TableId, TableQueue>,
+    waiting: HashMap<TxId, Waiting>,
+    /// When the timer will next look.
+    alarm: Option<Instant>,
+}
+
+struct Waiting {
+    on: Resource,
+    bell: Arc<Bell>,
+    deadline: Option<Instant>,
+}
+
+enum Resource {
+    Row(RowKey),
+    Table(TableId),
+}
+
+#[derive(Default)]
+struct Bell {
+    rung: AtomicBool,
+    event: Event,
+}
+
+impl Bell {
+    fn ring(&self) {
+        self.rung.store(true, Relaxed);
+        self.event.notify_all();
+    }
+}
+
+/// Bells to ring once the latch is released, since a waker can run any code.
+#[derive(Default)]
+struct Chimes(smallvec::SmallVec<[Arc<Bell>; 2]>);
+
+impl Chimes {
+    fn add(&mut self, waiting: &HashMap<TxId, Waiting>, tx: TxId) {
+        self.0.extend(waiting.get(&tx).map(|waiting| Arc::clone(&waiting.bell)));
+    }
+}
+
+impl Drop for Chimes {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|bell| bell.ring());
+    }
+}
+
+impl Locks {
+    pub(crate) fn new() -> Locks {
+        let hints = || Box::new(Padded::new(std::array::from_fn(|_| AtomicU32::new(0))));
+        Locks {
+            state: Padded::default(),
+            row_queues: Padded::default(),
+            row_hints: hints(),
+            table_hints: hints(),
+            timer: Worker::default(),
+        }
+    }
+
+    /// Wakes every waiter, to find that the store has stopped.
+    pub(crate) fn wake_all(&self) {
+        let mut chimes = Chimes::default();
+        chimes
+            .0
+            .extend(self.state.read().waiting.values().map(|waiting| Arc::clone(&waiting.bell)));
+    }
+
+    /// One step of the timer's thread.
+    pub(crate) fn timer_step(&self) -> Next {
+        let mut chimes = Chimes::default();
+        let (mut state, now) = (self.state.write(), Instant::now());
+        let timed = || {
+            state.waiting.values().filter_map(|waiting| Some((waiting.deadline?, &waiting.bell)))
+        };
+        chimes.0.extend(
+            timed().filter(|&(deadline, _)| deadline <= now).map(|(_, bell)| Arc::clone(bell)),
+        );
+        state.alarm =
+            timed().map(|(deadline, _)| deadline).filter(|&deadline| deadline > now).min();
+        state.alarm.map_or(Next::Idle, |alarm| Next::After(alarm - now))
+    }
+}
+
+impl State {
+    /// Whether `tx` waits, through others, for itself.
+    fn is_deadlocked(&self, engine: &Engine, tx: TxId) -> bool {
+        let (mut seen, mut frontier) = (HashSet::new(), smallvec::SmallVec::<[TxId; 8]>::new());
+        let mut waiter = tx;
+        loop {
+            match self.waiting.get(&waiter).map(|waiting| &waiting.on) {
+                Some(Resource::Row(row)) => frontier.extend(self.rows[row].blocker(waiter)),
+                Some(Resource::Table(table)) => {
+                    frontier.extend(self.tables[table].blockers(engine, *table, waiter))
+                }
+                None => {}
+            }
+            waiter = loop {
+                match frontier.pop() {
+                    None => return false,
+                    Some(next) if next == tx => return true,
+                    Some(next) if self.waiting.contains_key(&next) && seen.insert(next) => {
+                        break next;
+                    }
+                    Some(_) => {}
+                }
+            };
+        }
+    }
+}
+
+/// One transaction's try for one lock. It joins the queue when it has to, and leaves when dropped.
+pub(crate) struct Request<'a> {
+    engine: &'a Engine,
+    tx: TxId,
+    timeout: Option<Duration>,
+    place: Option<(Arc<Bell>, Option<Instant>)>,
+    acquired: bool,
+}
+
+impl<'a> Request<'a> {
+    pub(crate) fn new(engine: &'a Engine, tx: TxId, timeout: Option<Duration>) -> Request<'a> {
+        Request { engine, tx, timeout, place: None, acquired: false }
+    }
+
+    /// Waits until it is worth asking again.
+    pub(crate) async fn wait(&self) -> Result<()> {
+        let Some((bell, deadline)) = &self.place else { return Ok(()) };
+        let late = || deadline.is_some_and(|deadline| Instant::now() >= deadline);
+        if late() {
+            return Err(Error::LockTimeout);
+        }
+        let health = &self.engine.pages.log.health;
+        // Pairs with the fence of whoever stops the store and then wakes all.
+        fence(SeqCst);
+        bell.event.until(0, || bell.rung.swap(false, Relaxed) || health.is_stopped()).await;
+        health.check()
+    }
+
+    /// Enters the transaction as waiting, unless it is already. Returns whether it is new.
+    fn enlist(&mut self, state: &mut State, on: impl FnOnce() -> Resource) -> bool {
+        if self.place.is_some() {
+            return false;
+        }
+        let (bell, deadline) =
+            (Arc::default(), self.timeout.and_then(|timeout| Instant::now().checked_add(timeout)));
+        state.waiting.insert(self.tx, Waiting { on: on(), bell: Arc::clone(&bell), deadline });
+        if deadline.is_some_and(|deadline| state.alarm.is_none_or(|alarm| deadline < alarm)) {
+            state.alarm = deadline;
+            self.engine.locks.timer.kick();
+        }
+        self.place = Some((bell, deadline));
+        true
+    }
+
+    /// Fails if waiting would close a cycle, and then leaves at once, so that nobody else fails for it.
+    fn check_deadlock(&mut self, state: &mut State, chimes: &mut Chimes) -> Result<()> {
+        if !state.is_deadlocked(self.engine, self.tx) {
+            return Ok(());
+        }
+        self.leave(state, chimes);
+        Err(Error::Deadlock)
+    }
+
+    fn leave(&mut self, state: &mut State, chimes: &mut Chimes) {
+        self.place = None;
+        match state.waiting.remove(&self.tx).map(|waiting| waiting.on) {
+            Some(Resource::Row(row)) => {
+                self.engine.locks.leave_row(state, row, self.tx, self.acquired, chimes)
+            }
+            Some(Resource::Table(table)) => {
+                self.engine.locks.leave_table(state, table, self.tx, chimes)
+            }
+            None => {}
+        }
+    }
+}
+
+impl Drop for Request<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if self.place.is_some() {
+            let mut chimes = Chimes::default();
+            self.leave(&mut self.engine.locks.state.write(), &mut chimes);
+        }
+    }
+}

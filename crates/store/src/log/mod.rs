@@ -1,0 +1,301 @@
+//! The redo log.
+//!
+//! A record passes four marks, which only rise: it is reserved below the *tail*, copied into the
+//! ring below *filled*, handed to the operating system below *written*, and flushed below *durable*.
+//! A record's position is the position of its end.
+//!
+//! One flush covers all that is filled. A blocking caller that finds nobody flushing does it itself;
+//! everyone else asks the log's own thread and waits. A flush that fails stops the store.
+
+mod reader;
+mod record;
+mod ring;
+mod segments;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use quietline_pool::Lsn;
+use quietline_sync::atomic::AtomicU64;
+use quietline_sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use quietline_sync::{Backoff, Latch, LatchWriteGuard, Padded};
+
+pub(crate) use reader::Reader;
+pub(crate) use record::{Body, Kind};
+use ring::Ring;
+pub(crate) use ring::Stamp;
+pub(crate) use segments::Segments;
+
+use crate::health::Health;
+use crate::wait::Mode;
+use crate::worker::{Next, Worker};
+use crate::{Error, Result};
+
+/// The bounds on the ring's size. Recovery relies on the upper one.
+pub(crate) const MIN_RING: usize = 256 << 10;
+pub(crate) const MAX_RING: usize = 16 << 20;
+/// The disk space that admission keeps in hand for the edits already admitted.
+const MARGIN: u64 = 128 << 10;
+/// The most bytes in one write.
+const STAGING: usize = 256 << 10;
+/// How long records that nobody waits for stay unflushed: half of the 200 ms that users are promised.
+const LINGER: Duration = Duration::from_millis(100);
+
+pub(crate) struct Log {
+    ring: Ring,
+    pub(crate) segments: Segments,
+    pub(crate) health: Arc<Health>,
+    pub(crate) epoch: u64,
+    /// Where the newest checkpoint began, as a [`Stamp`].
+    redo: AtomicU64,
+    durable: Padded<AtomicU64>,
+    /// The highest position that a waiter has asked the log's thread to flush.
+    requested: Padded<AtomicU64>,
+    staging: Padded<Latch<Vec<u8>>>,
+    /// Held while flushing. It holds the time of the last flush.
+    flushing: Padded<Latch<Instant>>,
+    pub(crate) flusher: Worker,
+    /// The thread that keeps segments ready. It hears of each write that leaves them short.
+    pub(crate) provisioner: Worker,
+}
+
+/// A place in the log. Until it is filled, no later record can become durable.
+#[must_use]
+pub(crate) struct Reservation {
+    pub(crate) start: Stamp,
+    pub(crate) end: Lsn,
+}
+
+impl Log {
+    /// A log that is durable up to `end`, where a checkpoint begins.
+    pub(crate) fn new(
+        segments: Segments,
+        health: Arc<Health>,
+        end: Lsn,
+        epoch: u64,
+        ring: usize,
+    ) -> Result<Log> {
+        Ok(Log {
+            ring: Ring::new(ring, end)
+                .map_err(|error| Error::InvalidOption { reason: error.to_string() })?,
+            segments,
+            health,
+            epoch,
+            redo: AtomicU64::new(end.0),
+            durable: Padded::new(AtomicU64::new(end.0)),
+            requested: Padded::default(),
+            staging: Padded::default(),
+            flushing: Padded::new(Latch::new(Instant::now())),
+            flusher: Worker::default(),
+            provisioner: Worker::default(),
+        })
+    }
+
+    pub(crate) fn tail(&self) -> Lsn {
+        self.ring.tail()
+    }
+
+    pub(crate) fn durable(&self) -> Lsn {
+        // Pairs with the store in `flush_filled`, and so with the fills below it.
+        Lsn(self.durable.load(Acquire))
+    }
+
+    pub(crate) fn redo(&self) -> Stamp {
+        Stamp(self.redo.load(Relaxed))
+    }
+
+    /// From here on, the first change to each page logs all of it.
+    pub(crate) fn begin_checkpoint(&self) -> Lsn {
+        let redo = self.ring.next_generation();
+        self.redo.store(redo.0, Relaxed);
+        redo.lsn()
+    }
+
+    /// Takes a place for `body`. The caller was admitted, so there is room for it unless a crowd
+    /// was admitted at once; then this drains the ring, which waits only for earlier records.
+    #[inline]
+    pub(crate) fn reserve(&self, body: &Body<'_>) -> Result<Reservation> {
+        self.health.check()?;
+        let start = self.ring.reserve(body.record_len());
+        let end = Lsn(start.lsn().0 + body.record_len());
+        let mut backoff = Backoff::new();
+        while !self.ring.has_room(end) {
+            self.write_filled()?;
+            backoff.snooze();
+        }
+        Ok(Reservation { start, end })
+    }
+
+    #[inline]
+    pub(crate) fn fill(&self, place: Reservation, kind: Kind, body: &Body<'_>) {
+        let start = place.start.lsn();
+        self.ring.fill(start, body.header(kind, start, self.durable(), self.epoch), body.bytes);
+        // Draining begins at each quarter of the ring, so that admission seldom finds it half full.
+        let quarter = self.ring.capacity() / 4;
+        if (start.0 ^ place.end.0) >= quarter {
+            self.flusher.kick();
+        }
+    }
+
+    /// Returns once every record up to `position` is whole in memory.
+    pub(crate) fn wait_filled(&self, position: Lsn) -> Result<()> {
+        let mut backoff = Backoff::new();
+        while self.ring.filled(position) < position {
+            self.health.check()?;
+            backoff.snooze();
+        }
+        Ok(())
+    }
+
+    /// Makes the log durable up to `position`, sharing a flush with whoever else is waiting.
+    pub(crate) async fn flush(&self, position: Lsn, mode: Mode) -> Result<()> {
+        if self.durable() >= position {
+            return Ok(());
+        }
+        if mode == Mode::Block
+            && let Some(flushing) = self.flushing.try_write()
+        {
+            return self.flush_filled(position, flushing);
+        }
+        self.requested.fetch_max(position.0, Relaxed);
+        self.flusher.kick();
+        self.health.until(position.0, || self.durable() >= position).await
+    }
+
+    /// Makes the log durable up to `position`, relying on no other thread.
+    pub(crate) fn flush_now(&self, position: Lsn) -> Result<()> {
+        if self.durable() >= position {
+            return Ok(());
+        }
+        self.flush_filled(position, self.flushing.write())
+    }
+
+    /// One step of the log's thread.
+    pub(crate) fn flusher_step(&self) -> Result<Next> {
+        let (requested, tail) = (Lsn(self.requested.load(Relaxed)), self.tail());
+        if requested > self.durable() {
+            self.flush_now(requested)?;
+            return Ok(Next::Now);
+        }
+        if tail <= self.durable() {
+            return Ok(Next::Idle);
+        }
+        let waited = self.flushing.read().elapsed();
+        if waited >= LINGER {
+            self.flush_now(tail)?;
+            return Ok(Next::After(LINGER));
+        }
+        let start = self.ring.drained();
+        if tail.0 - start.0.min(tail.0) >= self.ring.capacity() / 8 {
+            self.write_filled()?;
+            self.health.progress.notify(0);
+        }
+        Ok(Next::After(LINGER - waited))
+    }
+
+    /// Whether a writer may latch pages and log, in the ring and on the disk.
+    #[inline]
+    pub(crate) fn has_room(&self) -> bool {
+        let tail = self.tail().0;
+        tail <= self.ring.drained().0 + self.ring.capacity() / 2
+            && tail + MARGIN <= self.segments.end().0
+    }
+
+    /// Does what is possible for [`Log::has_room`] short of a checkpoint, and says whether that
+    /// is enough for now. A full disk is no error while a checkpoint could free a segment.
+    pub(crate) fn make_room(&self) -> Result<bool> {
+        self.write_filled()?;
+        match self.grow(MARGIN, segments::MIN_LEN) {
+            Ok(false) | Err(Error::DiskFull { .. }) if self.segments.can_recycle(self.tail()) => {
+                Ok(false)
+            }
+            // One segment from a run with a higher bound can fill today's all by itself.
+            Ok(false) => {
+                let forced = self.segments.force(Lsn(self.tail().0 + MARGIN));
+                forced.map(|()| true).map_err(|error| self.stop_if_fatal(error))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Keeps a segment's worth of room ahead of the tail, as far as the log's bound allows.
+    pub(crate) fn provision(&self) -> Result<bool> {
+        let len = self.segments.next_len(self.tail());
+        self.grow(len + MARGIN, len)
+    }
+
+    /// Whether the log since the last checkpoint has reached half of its bound.
+    pub(crate) fn wants_checkpoint(&self) -> bool {
+        let redo = self.redo().lsn();
+        self.tail().0.saturating_sub(redo.0) >= self.segments.max_total / 2
+    }
+
+    fn grow(&self, headroom: u64, len: u64) -> Result<bool> {
+        self.health.check()?;
+        self.segments
+            .grow(Lsn(self.tail().0 + headroom), len)
+            .map_err(|error| self.stop_if_fatal(error))
+    }
+
+    /// Reuses or removes the segments that the checkpoint at `redo` has made needless.
+    pub(crate) fn recycle(&self, redo: Lsn) -> Result<()> {
+        self.segments.recycle(redo).map_err(|error| self.stop_if_fatal(error))
+    }
+
+    fn stop_if_fatal(&self, error: Error) -> Error {
+        if matches!(error, Error::Stopped { .. }) { self.health.stop(error) } else { error }
+    }
+
+    fn flush_filled(
+        &self,
+        position: Lsn,
+        mut last_flush: LatchWriteGuard<'_, Instant>,
+    ) -> Result<()> {
+        let from = self.durable();
+        if from >= position {
+            return Ok(());
+        }
+        // A page that could not be logged has the highest position there is, and ends here.
+        self.health.check()?;
+        let mut backoff = Backoff::new();
+        let written = loop {
+            match self.write_filled()? {
+                written if written >= position => break written,
+                _ => backoff.snooze(),
+            }
+        };
+        *last_flush = Instant::now();
+        self.segments.sync(from..written).map_err(|error| self.health.stop(error))?;
+        self.durable.store(written.0, Release);
+        drop(last_flush);
+        self.health.progress.notify(written.0);
+        Ok(())
+    }
+
+    /// Hands all that is filled to the operating system, and returns how far that is.
+    fn write_filled(&self) -> Result<Lsn> {
+        let mut staging = self.staging.write();
+        self.health.check()?;
+        let filled = self.ring.filled(Lsn(u64::MAX));
+        while self.ring.drained() < filled {
+            let start = self.ring.drained();
+            staging.resize(((filled.0 - start.0) as usize).min(STAGING), 0);
+            self.ring.drain(&mut staging);
+            self.segments.write(start, &staging).map_err(|error| self.health.stop(error))?;
+        }
+        drop(staging);
+        if self.segments.end().0 < filled.0 + self.segments.next_len(filled) + MARGIN
+            || self.wants_checkpoint()
+        {
+            self.provisioner.nudge();
+        }
+        Ok(filled)
+    }
+
+    /// Waits for writes and flushes under way. The store has stopped, so no more can begin.
+    pub(crate) fn close(&self) -> Result<()> {
+        drop(self.flushing.write());
+        drop(self.staging.write());
+        self.segments.close(self.tail())
+    }
+}

@@ -1,0 +1,248 @@
+//! The log on disk: a run of files, each named for the position where it starts.
+//!
+//! A segment is written full of zeros before use, so that flushing it changes no metadata, and is
+//! renamed to the front once a checkpoint has passed it. Segments start small and grow with use.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use quietline_pool::Lsn;
+use quietline_sync::atomic::AtomicU64;
+use quietline_sync::atomic::Ordering::Relaxed;
+use quietline_sync::{Latch, LatchWriteGuard};
+
+use crate::disk::{self, Disk, File, Name};
+use crate::error::During;
+use crate::{Error, Result};
+
+/// Records start after the file's header, on a block of their own.
+const DATA_OFFSET: u64 = 4096;
+pub(super) const MIN_LEN: u64 = 256 << 10;
+/// Zeros are flushed in pieces of this size, so that no commit waits behind many of them.
+const ZERO_STEP: u64 = 1 << 20;
+
+#[derive(Clone)]
+struct Segment {
+    start: u64,
+    len: u64,
+    file: Arc<dyn File>,
+}
+
+impl Segment {
+    fn end(&self) -> u64 {
+        self.start + self.len
+    }
+
+    fn name(&self) -> Name {
+        Name::Log(Lsn(self.start))
+    }
+}
+
+pub(crate) struct Segments {
+    disk: Arc<dyn Disk>,
+    list: Latch<VecDeque<Segment>>,
+    /// Held while the list changes, file operations included. It holds whether the log is closed.
+    changing: Latch<bool>,
+    end: AtomicU64,
+    opened_at: u64,
+    pub(super) max_total: u64,
+}
+
+impl Segments {
+    /// Opens the segments from the one that holds `redo`, and removes those before it.
+    pub(crate) fn open(disk: &Arc<dyn Disk>, redo: Lsn, max_total: u64) -> Result<Segments> {
+        let is_log = |name| if let Name::Log(start) = name { Some(start.0) } else { None };
+        let starts: Vec<u64> = disk.names()?.into_iter().filter_map(is_log).collect();
+        let (stale, needed) =
+            starts.split_at(starts.iter().rposition(|&start| start <= redo.0).unwrap_or(0));
+        let (mut list, mut end) = (VecDeque::new(), redo.0);
+        for &start in needed {
+            let name = Name::Log(Lsn(start));
+            let file = disk.open_file(name)?;
+            let segment = Segment {
+                start,
+                len: file.len().during("measure", name)?.saturating_sub(DATA_OFFSET),
+                file,
+            };
+            if start > end || segment.end() < end || (start < end && !list.is_empty()) {
+                return Err(Error::corrupt(
+                    "the log",
+                    format!("the segment at position {end:#x} is missing"),
+                ));
+            }
+            end = segment.end();
+            list.push_back(segment);
+        }
+        stale.iter().try_for_each(|&start| disk.remove_file(Name::Log(Lsn(start))))?;
+        let (disk, list, end) = (Arc::clone(disk), Latch::new(list), AtomicU64::new(end));
+        Ok(Segments { disk, list, changing: Latch::new(false), end, opened_at: redo.0, max_total })
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.list.read().is_empty()
+    }
+
+    /// The log has room on disk up to here.
+    pub(crate) fn end(&self) -> Lsn {
+        Lsn(self.end.load(Relaxed))
+    }
+
+    /// The file that holds a position, and the offset there, for messages.
+    pub(super) fn place(&self, position: Lsn) -> String {
+        match self.covering(position.0..position.0 + 1).first() {
+            Some(segment) => {
+                format!("{} at offset {}", segment.name(), position.0 - segment.start + DATA_OFFSET)
+            }
+            None => "the end of the log".into(),
+        }
+    }
+
+    pub(super) fn read(&self, start: Lsn, buffer: &mut [u8]) -> Result<()> {
+        self.each_piece(start, buffer.len(), |segment, offset, piece| {
+            segment.file.read(offset, &mut buffer[piece]).during("read", segment.name())
+        })
+    }
+
+    pub(super) fn write(&self, start: Lsn, bytes: &[u8]) -> Result<()> {
+        // Writers are admitted with a margin. Only a crowd that overruns it gets here with no room.
+        self.force(Lsn(start.0 + bytes.len() as u64))?;
+        self.each_piece(start, bytes.len(), |segment, offset, piece| {
+            segment.file.write(offset, &bytes[piece]).during("write", segment.name())
+        })
+    }
+
+    /// Makes the log reach `wanted`, even past its bound.
+    pub(super) fn force(&self, wanted: Lsn) -> Result<()> {
+        while self.end() < wanted {
+            let _changing = self.change()?;
+            if self.end() < wanted {
+                self.append(MIN_LEN)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn sync(&self, range: Range<Lsn>) -> Result<()> {
+        let segments = self.covering(range.start.0..range.end.0);
+        segments.iter().try_for_each(|segment| segment.file.sync().during("flush", segment.name()))
+    }
+
+    /// The size of the next segment: as much as has been logged since opening, within bounds.
+    pub(super) fn next_len(&self, tail: Lsn) -> u64 {
+        (tail.0 - self.opened_at).next_multiple_of(MIN_LEN).clamp(MIN_LEN, self.full_len())
+    }
+
+    /// An eighth of the bound, but no more than 64 MiB unless that would keep too many files open.
+    fn full_len(&self) -> u64 {
+        let len = (self.max_total / 8).min((self.max_total / 128).max(64 << 20));
+        (len / MIN_LEN).max(1) * MIN_LEN
+    }
+
+    /// Adds a segment of up to `len` bytes unless the log reaches `wanted` already.
+    /// Returns `false` if the log's bound leaves no room for one.
+    pub(super) fn grow(&self, wanted: Lsn, len: u64) -> Result<bool> {
+        let changing = (self.end() < wanted).then(|| self.change()).transpose()?;
+        if changing.is_none() || self.end() >= wanted {
+            return Ok(true);
+        }
+        let len =
+            len.min(self.max_total.saturating_sub(self.total() + DATA_OFFSET)) / MIN_LEN * MIN_LEN;
+        if len > 0 {
+            self.append(len)?;
+        }
+        Ok(len > 0)
+    }
+
+    /// Whether a checkpoint at `redo` would free a segment.
+    pub(super) fn can_recycle(&self, redo: Lsn) -> bool {
+        self.list.read().front().is_some_and(|oldest| oldest.end() < redo.0)
+    }
+
+    /// Reuses the segments that lie wholly before `redo`, or removes those that do not suit
+    /// the log's bound.
+    pub(crate) fn recycle(&self, redo: Lsn) -> Result<()> {
+        let _changing = self.change()?;
+        while self.can_recycle(redo) {
+            let oldest = self.list.read()[0].clone();
+            if self.total() <= self.max_total && oldest.len <= self.full_len() {
+                self.install(oldest.name(), Segment { start: self.end().0, ..oldest })?;
+            } else {
+                self.disk.remove_file(oldest.name())?;
+            }
+            self.list.write().pop_front();
+        }
+        Ok(())
+    }
+
+    /// Refuses further changes, and removes the unused segments after `tail` but for one.
+    pub(super) fn close(&self, tail: Lsn) -> Result<()> {
+        *self.change()? = true;
+        for spare in self.covering(tail.0..u64::MAX).iter().skip(2).rev() {
+            self.disk.remove_file(spare.name())?;
+            self.list.write().pop_back();
+            self.end.store(spare.start, Relaxed);
+            // A crash must not leave a gap.
+            self.disk.sync_names()?;
+        }
+        Ok(())
+    }
+
+    fn change(&self) -> Result<LatchWriteGuard<'_, bool>> {
+        let closed = self.changing.write();
+        if *closed { Err(Error::Closed) } else { Ok(closed) }
+    }
+
+    fn total(&self) -> u64 {
+        self.list.read().iter().map(|segment| DATA_OFFSET + segment.len).sum()
+    }
+
+    fn append(&self, len: u64) -> Result<()> {
+        let zeroed = || {
+            let file = self.disk.create_file(Name::NextLog)?;
+            for from in (disk::HEADER_LEN as u64..DATA_OFFSET + len).step_by(ZERO_STEP as usize) {
+                let to = (from + ZERO_STEP).min(DATA_OFFSET + len);
+                disk::write_zeros(&*file, from, to)
+                    .and_then(|()| file.sync())
+                    .during("extend", "the log")?;
+            }
+            Ok(file)
+        };
+        let file = zeroed().inspect_err(|_: &Error| _ = self.disk.remove_file(Name::NextLog))?;
+        self.install(Name::NextLog, Segment { start: self.end().0, len, file })
+    }
+
+    fn install(&self, from: Name, segment: Segment) -> Result<()> {
+        self.disk.rename(&from.to_string(), &segment.name().to_string()).during("rename", from)?;
+        // The list no longer matches the directory if this fails, which the caller must not outlive.
+        self.disk.sync_names().map_err(|cause| Error::Stopped { cause: Arc::new(cause) })?;
+        let end = segment.end();
+        self.list.write().push_back(segment);
+        self.end.store(end, Relaxed);
+        Ok(())
+    }
+
+    fn covering(&self, range: Range<u64>) -> smallvec::SmallVec<[Segment; 2]> {
+        let list = self.list.read();
+        let first = list.partition_point(|segment| segment.end() <= range.start);
+        list.range(first..).take_while(|segment| segment.start < range.end).cloned().collect()
+    }
+
+    /// Calls `visit` with each segment's share of `len` bytes at `start`: where in it, and which.
+    fn each_piece(
+        &self,
+        Lsn(start): Lsn,
+        len: usize,
+        mut visit: impl FnMut(&Segment, u64, Range<usize>) -> Result<()>,
+    ) -> Result<()> {
+        let end = start + len as u64;
+        self.covering(start..end).iter().try_for_each(|segment| {
+            let (from, to) = (start.max(segment.start), end.min(segment.end()));
+            visit(
+                segment,
+                from - segment.start + DATA_OFFSET,
+                (from - start) as usize..(to - start) as usize,
+            )
+        })
+    }
+}

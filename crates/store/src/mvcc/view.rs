@@ -1,0 +1,110 @@
+//! Reading rows as a snapshot sees them.
+
+use quietline_pool::FileId;
+
+use super::TxId;
+use super::commit_table::Status;
+use super::marks::Moment;
+use super::row::Row;
+use super::undo::{Undo, UndoPtr};
+use crate::Result;
+use crate::engine::Engine;
+use crate::tree::Seek;
+use crate::wait::{Attempt, Mode};
+
+/// A snapshot, and as much of one transaction's own work as had been done when it was taken.
+/// It is good only while a slot is pinned at or below its `settled`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct View {
+    pub(crate) moment: Moment,
+    pub(crate) own: TxId,
+    /// The number of the last write of `own` that it sees.
+    pub(crate) own_writes: u64,
+    /// Those writes include the directory of tables.
+    pub(crate) own_tables: bool,
+}
+
+impl View {
+    pub(crate) fn of(moment: Moment) -> View {
+        View { moment, own: TxId::NONE, own_writes: 0, own_tables: false }
+    }
+
+    #[inline]
+    pub(crate) fn sees(&self, engine: &Engine, row: Row) -> Attempt<bool> {
+        if row.writer < self.moment.settled { Ok(true) } else { self.sees_recent(engine, row) }
+    }
+
+    fn sees_recent(&self, engine: &Engine, row: Row) -> Attempt<bool> {
+        if row.writer == self.own {
+            // A loaded row is as old as its tree, which the view has found in the directory.
+            let number = || {
+                Undo::fetch(&engine.pages, row.writer, row.undo, |_, _| ())
+                    .map(|(undo, ())| undo.number)
+            };
+            return Ok(row.undo == UndoPtr::NULL || number()? <= self.own_writes);
+        }
+        let status = engine.commits.status(&engine.pages, row.writer)?;
+        Ok(matches!(status, Status::Committed(position) if position <= self.moment.visible))
+    }
+
+    /// The newest version that the view sees of those before `row`, with its stored bytes in `stored`.
+    pub(crate) fn older(
+        &self,
+        engine: &Engine,
+        mut row: Row,
+        stored: &mut Vec<u8>,
+    ) -> Attempt<Row> {
+        while row.undo != UndoPtr::NULL {
+            let copy = |undo: &Undo, page: quietline_pool::Page<'_>| {
+                Row::read_with(page, undo.payload_offset(), stored)
+            };
+            (_, row) = Undo::fetch(&engine.pages, row.writer, row.undo, copy)?;
+            if self.sees(engine, row)? {
+                return Ok(row);
+            }
+        }
+        Ok(Row::ABSENT)
+    }
+
+    /// Replaces the contents of `value` with the row's value, and says whether there is such a row.
+    #[inline]
+    pub(crate) async fn get(
+        &self,
+        engine: &Engine,
+        file: FileId,
+        key: &[u8],
+        value: &mut Vec<u8>,
+        mode: Mode,
+    ) -> Result<bool> {
+        let row = engine.pages.retry(mode, || self.find(engine, file, key, value)).await?;
+        if let Some(overflow) = row.overflow(value) {
+            Box::pin(engine.tree(file).read_overflow(overflow, value, mode)).await?;
+        }
+        Ok(!row.is(Row::DELETED))
+    }
+
+    #[inline]
+    fn find(
+        &self,
+        engine: &Engine,
+        file: FileId,
+        key: &[u8],
+        stored: &mut Vec<u8>,
+    ) -> Attempt<Row> {
+        let newest = engine.tree(file).read_leaf(Seek::At(key), |leaf| match leaf.search(key) {
+            Ok(index) => Row::read_with(leaf.bytes, leaf.slot(index).offset(), stored),
+            Err(_) => Row::ABSENT,
+        })?;
+        if self.sees(engine, newest)? { Ok(newest) } else { self.older(engine, newest, stored) }
+    }
+}
+
+/// The undo record of `row`, and the header of the version before it. A loaded row has neither.
+pub(crate) fn step_back(engine: &Engine, row: Row) -> Attempt<(Option<Undo>, Row)> {
+    if row.undo == UndoPtr::NULL {
+        return Ok((None, Row::ABSENT));
+    }
+    let (undo, older) =
+        Undo::fetch(&engine.pages, row.writer, row.undo, |undo, page| undo.old_row(page))?;
+    Ok((Some(undo), older))
+}

@@ -1,0 +1,44 @@
+//! Making a new store. It exists from the moment that a control record does.
+
+use quietline_pool::Lsn;
+
+use crate::control::Control;
+use crate::disk::{Disk, Name};
+use crate::error::During;
+use crate::files::{DIRECTORY, UNDO};
+use crate::mvcc::TxId;
+use crate::mvcc::undo_space::Blocks;
+use crate::tree::Builder;
+use crate::{Error, Result};
+
+/// What a file system may put in a new directory by itself.
+const IGNORED: [&str; 2] = ["lost+found", ".DS_Store"];
+
+/// Fills a directory that is empty, or holds only what an interrupted creation leaves.
+pub(super) fn create(disk: &dyn Disk) -> Result<Control> {
+    let path = disk.path();
+    let leftover = |name| matches!(name, Name::Control(_) | Name::Pages(UNDO | DIRECTORY));
+    if !disk.names()?.into_iter().all(leftover) {
+        return Err(Error::corrupt(path.display(), "neither copy of its control record is whole"));
+    }
+    let foreign = |name: &String| Name::parse(name).is_none() && !IGNORED.contains(&name.as_str());
+    if disk.list().during("list", path.display())?.iter().any(foreign) {
+        return Err(Error::NotAStore { path: path.into() });
+    }
+
+    disk.create_file(Name::Pages(UNDO))?.sync().during("flush", Name::Pages(UNDO))?;
+    Builder::new(DIRECTORY, disk.create_file(Name::Pages(DIRECTORY))?).finish()?;
+    disk.sync_names()?;
+    let control = Control {
+        sequence: 0,
+        epoch: 0,
+        // Lower positions are free to mean something else, in the commit table and in marks.
+        redo: Lsn(8),
+        next_id: TxId(1),
+        next_file: DIRECTORY.0 + 1,
+        running: Vec::new(),
+        undo: Blocks::default(),
+    };
+    control.write(disk, 0)?;
+    Ok(control)
+}

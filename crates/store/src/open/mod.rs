@@ -1,0 +1,139 @@
+//! Opening a store. Every opening is a recovery; after a clean close it just finds nothing to do.
+//!
+//! | Step | A crash here leaves |
+//! |---|---|
+//! | 1. Read the control record, and make the log durable | everything as it was |
+//! | 2. Find the end of the log, or its damage | the same |
+//! | 3. Redo it into the pool | pages that the next redo overwrites from images again |
+//! | 4. Find the unfinished transactions in the undo pages | the same |
+//! | 5. Checkpoint, which starts a new epoch | the old checkpoint or the new one |
+//! | 6. Roll back: small transactions now, large ones in the background | marks in the undo records |
+//! | 7. Remove the files that no table owns | files to remove next time |
+
+mod create;
+mod redo;
+mod unfinished;
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use quietline_pool::{FileId, Lsn};
+use quietline_sync::{Padded, block_on};
+
+use crate::checkpoint::Checkpointer;
+use crate::cleaner::Cleaner;
+use crate::control::Control;
+use crate::directory::Listing;
+use crate::disk::{Disk, Name};
+use crate::engine::Engine;
+use crate::files::{self, DIRECTORY, Files, UNDO};
+use crate::health::Health;
+use crate::locks::Locks;
+use crate::log::{Log, Segments};
+use crate::mvcc::commit_table::CommitTable;
+use crate::mvcc::marks::{Marks, Moment};
+use crate::mvcc::slots::Slots;
+use crate::mvcc::undo_space::UndoSpace;
+use crate::mvcc::view::View;
+use crate::pages::Pages;
+use crate::scan::Scan;
+use crate::tree::{Direction, Span};
+use crate::wait::Mode;
+use crate::{Error, Result};
+
+/// The sizes that a store runs with.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Sizes {
+    pub(crate) frames: usize,
+    pub(crate) log_ring: usize,
+    pub(crate) max_log: u64,
+}
+
+/// Opens the store on `disk`, creating it if the disk is empty. No background thread runs yet.
+pub(crate) fn open(
+    disk: Arc<dyn Disk>,
+    sizes: Sizes,
+    progress: &dyn Fn(u64, u64),
+) -> Result<Engine> {
+    let (control, other_copy) = match Control::read(&*disk)? {
+        Some(found) => found,
+        None => (create::create(&*disk)?, 0),
+    };
+    disk.sync_names()?;
+    let existing = lasting_files(&*disk)?;
+    let segments = Segments::open(&disk, control.redo, sizes.max_log)?;
+    if segments.is_empty() && control.sequence > 0 {
+        return Err(Error::corrupt(disk.path().display(), "its log is missing"));
+    }
+    segments.sync(Lsn(0)..segments.end())?;
+    let survey = redo::survey(&segments, &control)?;
+
+    let health = Arc::new(Health::default());
+    let next_file = existing.iter().map(|file| file.0 + 1).fold(survey.next_file, u32::max);
+    let files = Files::new(disk, Arc::clone(&health), existing, next_file);
+    let log = Log::new(segments, health, survey.end, control.epoch + 1, sizes.log_ring)?;
+    let pages = Pages::new(files, log, sizes.frames)?;
+    redo::apply(&pages, &control, survey.end, progress)?;
+    let found = unfinished::find(&pages, &control, &survey)?;
+
+    let settled = found.transactions.keys().next().copied().unwrap_or(found.next_id);
+    let (mut small, large): (Vec<_>, Vec<_>) =
+        found.transactions.values().partition(|tx| tx.is_urgent());
+    let slots = Slots::default();
+    let engine = Engine {
+        pages,
+        marks: Marks::new(Moment { settled, visible: survey.end }),
+        commits: CommitTable::new(found.next_id, found.transactions.keys().copied()),
+        undo: UndoSpace::new(found.undo_pages),
+        locks: Locks::new(),
+        certifier: Padded::default(),
+        cleaner: Cleaner::new(
+            large.iter().rev().map(|tx: &unfinished::Unfinished| tx.trail).collect(),
+        ),
+        checkpointer: Checkpointer::new(control.sequence, other_copy, slots.take()),
+        slots,
+        room: Padded::default(),
+        schema_version: Padded::default(),
+        scratch_files: Padded::default(),
+        identity: Arc::new(()),
+    };
+    // A store on a full disk still opens, if it has any log at all.
+    if let Err(error) = engine.log().provision()
+        && engine.log().segments.is_empty()
+    {
+        return Err(error);
+    }
+    engine.checkpoint()?;
+    for tx in &mut small {
+        block_on(tx.trail.abort_some(&engine, usize::MAX, Mode::Block))?;
+    }
+    block_on(remove_orphans(&engine))?;
+    Ok(engine)
+}
+
+/// Removes the files that mean nothing after a restart, and returns the other files of pages.
+fn lasting_files(disk: &dyn Disk) -> Result<HashSet<FileId>> {
+    let mut lasting = HashSet::new();
+    for name in disk.names()? {
+        match name {
+            Name::Pages(file) if !files::is_transient(file) => _ = lasting.insert(file),
+            Name::Pages(_) | Name::NextLog | Name::Scratch(_) => disk.remove_file(name)?,
+            Name::Control(_) | Name::Log(_) => {}
+        }
+    }
+    Ok(lasting)
+}
+
+async fn remove_orphans(engine: &Engine) -> Result<()> {
+    let mut owned = HashSet::from([UNDO, DIRECTORY]);
+    let (view, mut scan) =
+        (View::of(engine.marks.now()), Scan::new(DIRECTORY, Span::new(&[], None)));
+    while scan.advance(engine, &view, Direction::Forward, Mode::Block).await? {
+        owned.insert(Listing::parse(scan.value())?.file);
+    }
+    // The rollbacks that disowned them must not be lost.
+    engine.log().flush_now(engine.log().tail())?;
+    let mut orphans =
+        engine.pages.files.existing().into_iter().filter(|file| !owned.contains(file));
+    orphans.try_for_each(|file| engine.pages.remove_file(file))
+}

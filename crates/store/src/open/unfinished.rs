@@ -1,0 +1,72 @@
+//! Finding, in the undo pages, the transactions that a crash or a close cut short.
+//!
+//! One is unfinished if it has a record that is not undone, had not ended at the checkpoint, and has
+//! no commit record after it.
+
+use std::collections::BTreeMap;
+
+use quietline_pool::PageId;
+use quietline_sync::block_on;
+
+use super::redo::Survey;
+use crate::Result;
+use crate::control::Control;
+use crate::files::{DIRECTORY, UNDO};
+use crate::mvcc::TxId;
+use crate::mvcc::undo::Undo;
+use crate::mvcc::undo_space::UndoPage;
+use crate::pages::{PAGE_SIZE, Pages};
+use crate::rollback::Trail;
+use crate::wait::Mode;
+
+/// The most writes that opening waits to have rolled back, for one transaction.
+const URGENT_WRITES: u64 = if cfg!(test) { 8 } else { 10_000 };
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct Unfinished {
+    pub(super) trail: Trail,
+    writes: u64,
+    changed_tables: bool,
+}
+
+impl Unfinished {
+    /// Whether to roll it back before the store opens. Which files to keep depends on the directory.
+    pub(super) fn is_urgent(&self) -> bool {
+        self.changed_tables || self.writes <= URGENT_WRITES
+    }
+}
+
+pub(super) struct Found {
+    pub(super) transactions: BTreeMap<TxId, Unfinished>,
+    pub(super) undo_pages: Vec<UndoPage>,
+    pub(super) next_id: TxId,
+}
+
+pub(super) fn find(pages: &Pages, control: &Control, survey: &Survey) -> Result<Found> {
+    let mut found =
+        Found { transactions: BTreeMap::new(), undo_pages: Vec::new(), next_id: survey.next_id };
+    let ended = |id| {
+        survey.has_commit(id) || id < control.next_id && control.running.binary_search(&id).is_err()
+    };
+    let mut copy = vec![0; PAGE_SIZE];
+    for block in survey.undo.iter() {
+        block_on(pages.retry(Mode::Block, || {
+            pages.read(PageId::new(UNDO, block), |page| page.read(0, &mut copy))
+        }))?;
+        let mut last_id = TxId::NONE;
+        for undo in Undo::all(&copy, block) {
+            last_id = last_id.max(undo.tx);
+            if undo.is(Undo::UNDONE) || ended(undo.tx) {
+                continue;
+            }
+            let tx = found.transactions.entry(undo.tx).or_default();
+            tx.changed_tables |= undo.file == DIRECTORY;
+            if undo.number > tx.writes {
+                (tx.writes, tx.trail) = (undo.number, Trail { tx: undo.tx, last: undo.at });
+            }
+        }
+        found.next_id = found.next_id.max(TxId(last_id.0.saturating_add(1)));
+        found.undo_pages.push(UndoPage::closed(block, last_id));
+    }
+    Ok(found)
+}

@@ -1,0 +1,149 @@
+//! Pages as the store sees them: the pool over the files, under the log.
+
+use std::fmt;
+use std::io;
+use std::sync::Arc;
+
+use quietline_pool::{Exclusive, FileId, Lsn, Page, PageId, Pool, Storage};
+
+use crate::disk::Name;
+use crate::files::Files;
+use crate::log::Log;
+use crate::wait::{Attempt, Mode, Stall};
+use crate::{Error, Result};
+
+pub(crate) const PAGE_SIZE: usize = 8192;
+
+/// Optimistic tries before a reader takes shared latches, so that it always finishes.
+pub(crate) const OPTIMISTIC_TRIES: usize = 4;
+
+/// The first byte after the pool's header says what a page is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Node = 1,
+    Space = 2,
+    /// A piece of a large value, or a free page.
+    Link = 3,
+    Undo = 4,
+}
+
+/// The index and the offset of the word that begins with the page's [`Kind`].
+pub(crate) const KIND_WORD: usize = 3;
+pub(crate) const KIND_OFFSET: usize = KIND_WORD * 8;
+
+pub(crate) struct Pages {
+    pub(crate) pool: Pool,
+    pub(crate) files: Arc<Files>,
+    pub(crate) log: Arc<Log>,
+}
+
+struct Backing {
+    files: Arc<Files>,
+    log: Arc<Log>,
+}
+
+impl Storage for Backing {
+    fn read(&self, page: PageId, buffer: &mut [u8]) -> io::Result<()> {
+        self.files.read(page, buffer)
+    }
+
+    fn read_cached(&self, page: PageId, buffer: &mut [u8]) -> bool {
+        self.files.read_cached(page, buffer)
+    }
+
+    fn write(&self, page: PageId, buffer: &[u8]) -> io::Result<()> {
+        self.files.write(page, buffer)
+    }
+
+    fn before_write(&self, lsn: Lsn) -> io::Result<()> {
+        self.log.flush_now(lsn).map_err(io::Error::other)
+    }
+}
+
+impl Pages {
+    pub(crate) fn new(files: Files, log: Log, frames: usize) -> Result<Pages> {
+        let (files, log) = (Arc::new(files), Arc::new(log));
+        let backing = Backing { files: Arc::clone(&files), log: Arc::clone(&log) };
+        Ok(Pages { pool: Pool::new(backing, PAGE_SIZE, frames).map_err(from_pool)?, files, log })
+    }
+
+    /// Runs `attempt` until it finishes, loading the pages that it misses.
+    #[inline]
+    pub(crate) async fn retry<T>(
+        &self,
+        mode: Mode,
+        mut attempt: impl FnMut() -> Attempt<T>,
+    ) -> Result<T> {
+        loop {
+            let stall = match attempt() {
+                Ok(done) => return Ok(done),
+                Err(stall) => stall,
+            };
+            self.resolve(stall, mode).await?;
+        }
+    }
+
+    pub(crate) async fn resolve(&self, stall: Stall, mode: Mode) -> Result<()> {
+        match (stall, mode) {
+            (Stall::Restart, _) => Ok(()),
+            (Stall::Miss(page), Mode::Block) => self.pool.load(page).map_err(from_pool),
+            (Stall::Miss(page), Mode::Await) => self.pool.load_async(page).await.map_err(from_pool),
+            (Stall::Fail(error), _) => Err(*error),
+        }
+    }
+
+    /// What `read` makes of a consistent state of the page. It may first be given any bytes.
+    #[inline]
+    pub(crate) fn read<T>(&self, page: PageId, mut read: impl FnMut(Page<'_>) -> T) -> Attempt<T> {
+        for _ in 0..OPTIMISTIC_TRIES {
+            let guard = self.pool.optimistic(page)?;
+            let result = read(guard.page());
+            if guard.validate().is_ok() {
+                return Ok(result);
+            }
+        }
+        Ok(read(self.pool.shared(page)?.page()))
+    }
+
+    pub(crate) fn create(&self, page: PageId) -> Result<Exclusive<'_>> {
+        self.pool.create(page).map_err(from_pool)
+    }
+
+    pub(crate) fn flush(&self, chosen: impl Fn(PageId) -> bool) -> Result<()> {
+        self.pool.flush(chosen).map_err(from_pool)
+    }
+
+    /// Nothing may refer to the file any more.
+    pub(crate) fn remove_file(&self, file: FileId) -> Result<()> {
+        self.pool.discard_all(|page| page.file() == file);
+        self.files.remove(file)
+    }
+}
+
+/// A page, as a message names it.
+pub(crate) struct Place(pub(crate) PageId);
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "block {} of {}", self.0.block(), Name::Pages(self.0.file()))
+    }
+}
+
+#[cold]
+pub(crate) fn damaged(page: PageId, problem: &str) -> Stall {
+    Error::corrupt(Place(page), problem).into()
+}
+
+fn from_pool(error: quietline_pool::Error) -> Error {
+    use quietline_pool::Error as PoolError;
+    match error {
+        PoolError::Read { page, source } if source.kind() == io::ErrorKind::UnexpectedEof => {
+            Error::corrupt(Place(page), "the file ends before it")
+        }
+        PoolError::Read { page, source } => Error::io(format!("read {}", Place(page)), source),
+        PoolError::Write { page, source } => Error::io(format!("write {}", Place(page)), source),
+        PoolError::Damaged { page, damage } => Error::corrupt(Place(page), damage),
+        PoolError::Exhausted { .. } => Error::OutOfMemory,
+        other => Error::InvalidOption { reason: other.to_string() },
+    }
+}

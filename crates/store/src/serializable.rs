@@ -1,0 +1,345 @@
+//! What makes serializable transactions serial: a writer commits only if nothing it read has changed.
+//!
+//! It takes its place in the serial order at its commit record, and a reader at its snapshot. Rows
+//! that a writer has locked cannot change, so they need no record here.
+//!
+//! A writer checks its [`ReadSet`] against the trees, which can take long. Then, holding the
+//! [`Certifier`], it checks only the keys committed meanwhile, and commits before letting go.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use quietline_pool::{FileId, Lsn};
+use quietline_sync::Latch;
+
+use crate::Result;
+use crate::directory::{Handle, Located, SharedHandle};
+use crate::engine::Engine;
+use crate::files::DIRECTORY;
+use crate::mvcc::commit_table::Status;
+use crate::mvcc::row::Row;
+use crate::mvcc::view::{View, step_back};
+use crate::tree::{Cursor, Direction, Seek, Span};
+use crate::wait::{Attempt, Mode, Pace};
+
+/// The memory for one transaction's reads. Past it they become one span for each table.
+const READ_BUDGET: usize = 1 << 20;
+/// The keys that a commit publishes. One that wrote more counts as having written anything.
+const MAX_PUBLISHED: usize = 256;
+/// The recent keys that the certifier remembers.
+const MAX_RECENT: usize = 4096;
+
+struct Read {
+    file: FileId,
+    /// What was read includes the commits up to here.
+    since: Lsn,
+    lower: Vec<u8>,
+    upper: Upper,
+}
+
+enum Upper {
+    /// The read is of the one key `lower`.
+    Key,
+    Before(Vec<u8>),
+    End,
+}
+
+/// Shared by a transaction and the views and iterators that it has handed out.
+#[derive(Default)]
+pub(crate) struct ReadSet(Latch<Reads>);
+
+#[derive(Default)]
+struct Reads {
+    list: Vec<Read>,
+    bytes: usize,
+    coarsenings: u32,
+    tables: Vec<SharedHandle>,
+}
+
+/// The entry of a scan, which widens as the scan goes on.
+#[derive(Clone, Copy)]
+pub(crate) struct Bookmark {
+    coarsenings: u32,
+    index: usize,
+}
+
+impl ReadSet {
+    /// Notes that the table is read, which depends on its row in the directory.
+    pub(crate) fn note_table(
+        &self,
+        engine: &Engine,
+        view: &View,
+        table: &Handle,
+        located: Located,
+    ) {
+        let mut reads = self.0.write();
+        if reads.tables.iter().all(|known| known.id != table.id) {
+            // A handle of its own, since a clone would write to a line that other threads write.
+            reads.tables.push(Handle::new(engine, table.id, &table.name));
+            let since = if located.unborn { engine.marks.visible() } else { view.moment.visible };
+            reads.push(Read {
+                file: DIRECTORY,
+                since,
+                lower: table.name.clone().into(),
+                upper: Upper::Key,
+            });
+        }
+    }
+
+    pub(crate) fn note_key(&self, view: &View, file: FileId, key: &[u8]) {
+        self.0.write().push(Read {
+            file,
+            since: view.moment.visible,
+            lower: key.to_vec(),
+            upper: Upper::Key,
+        });
+    }
+
+    /// Notes a span, in place of the narrower one at `bookmark`.
+    pub(crate) fn note_span(
+        &self,
+        bookmark: &mut Option<Bookmark>,
+        view: &View,
+        file: FileId,
+        lower: &[u8],
+        upper: Option<&[u8]>,
+    ) {
+        let mut reads = self.0.write();
+        match bookmark.filter(|bookmark| bookmark.coarsenings == reads.coarsenings) {
+            Some(Bookmark { index, .. }) => {
+                let read = &mut reads.list[index];
+                lower.clone_into(&mut read.lower);
+                match (&mut read.upper, upper) {
+                    (Upper::Before(old), Some(new)) => new.clone_into(old),
+                    (old, new) => *old = Upper::of(new),
+                }
+            }
+            None => {
+                *bookmark =
+                    Some(Bookmark { coarsenings: reads.coarsenings, index: reads.list.len() });
+                reads.push(Read {
+                    file,
+                    since: view.moment.visible,
+                    lower: lower.to_vec(),
+                    upper: Upper::of(upper),
+                });
+            }
+        }
+    }
+
+    pub(crate) fn tables(&self) -> Vec<SharedHandle> {
+        self.0.read().tables.clone()
+    }
+
+    /// The position of a commit, at or below `up_to`, that changed something that `view.own` has read.
+    pub(crate) async fn first_change(
+        &self,
+        engine: &Engine,
+        view: &View,
+        up_to: Lsn,
+        mode: Mode,
+    ) -> Result<Option<Lsn>> {
+        let (mut index, mut coarsenings, mut pace) = (0, 0, Pace::new());
+        loop {
+            let (file, since, span, single) = {
+                let reads = self.0.read();
+                // An iterator on another thread can still add to the set.
+                if std::mem::replace(&mut coarsenings, reads.coarsenings) != reads.coarsenings {
+                    index = 0;
+                }
+                let Some(read) = reads.list.get(index) else { return Ok(None) };
+                let upper = if let Upper::Before(upper) = &read.upper {
+                    Some(upper.as_slice())
+                } else {
+                    None
+                };
+                (
+                    read.file,
+                    read.since,
+                    Span::new(&read.lower, upper),
+                    matches!(read.upper, Upper::Key),
+                )
+            };
+            index += 1;
+            let (tree, window) = (engine.tree(file), Window { engine, view, since, up_to });
+            let change = if single {
+                let newest = |leaf: crate::tree::Node<quietline_pool::Page<'_>>| {
+                    leaf.search(&span.lower)
+                        .map_or(Row::ABSENT, |at| Row::read(leaf.bytes, leaf.slot(at).offset()))
+                };
+                engine
+                    .pages
+                    .retry(mode, || window.change(tree.read_leaf(Seek::At(&span.lower), newest)?))
+                    .await?
+            } else {
+                window.change_in(file, span, &mut pace, mode).await?
+            };
+            if change.is_some() {
+                return Ok(change);
+            }
+            pace.step(mode).await;
+        }
+    }
+}
+
+impl Upper {
+    fn of(upper: Option<&[u8]>) -> Upper {
+        upper.map_or(Upper::End, |upper| Upper::Before(upper.to_vec()))
+    }
+}
+
+impl Reads {
+    fn push(&mut self, read: Read) {
+        self.bytes += size_of::<Read>() + 2 * read.lower.len();
+        self.list.push(read);
+        if self.bytes > READ_BUDGET {
+            self.coarsen();
+        }
+    }
+
+    fn coarsen(&mut self) {
+        type Covered = (Lsn, Vec<u8>, Option<Vec<u8>>);
+        let mut spans: BTreeMap<FileId, Covered> = BTreeMap::new();
+        for Read { file, since, lower, upper } in self.list.drain(..) {
+            let upper = match upper {
+                Upper::Key => Some([&lower[..], &[0]].concat()),
+                Upper::Before(upper) => Some(upper),
+                Upper::End => None,
+            };
+            let wider = match spans.remove(&file) {
+                Some(old) => {
+                    (since.min(old.0), lower.min(old.1), upper.zip(old.2).map(|(a, b)| a.max(b)))
+                }
+                None => (since, lower, upper),
+            };
+            spans.insert(file, wider);
+        }
+        for (file, (since, lower, upper)) in spans {
+            self.list.push(Read {
+                file,
+                since,
+                lower,
+                upper: upper.map_or(Upper::End, Upper::Before),
+            });
+        }
+        (self.bytes, self.coarsenings) = (0, self.coarsenings + 1);
+    }
+}
+
+/// The commits after `since` and up to `up_to`, by others than the view's own transaction.
+pub(crate) struct Window<'a> {
+    pub(crate) engine: &'a Engine,
+    pub(crate) view: &'a View,
+    pub(crate) since: Lsn,
+    pub(crate) up_to: Lsn,
+}
+
+impl Window<'_> {
+    /// The position of the newest of them that changed the row. A lock is no change.
+    pub(crate) fn change(&self, mut row: Row) -> Attempt<Option<Lsn>> {
+        while row.writer >= self.view.moment.settled {
+            if row.writer != self.view.own {
+                match self.engine.commits.status(&self.engine.pages, row.writer)? {
+                    Status::Committed(position) if position <= self.since => break,
+                    Status::Committed(position)
+                        if position <= self.up_to && !row.is(Row::LOCKED) =>
+                    {
+                        return Ok(Some(position));
+                    }
+                    _ => {}
+                }
+            }
+            (_, row) = step_back(self.engine, row)?;
+        }
+        Ok(None)
+    }
+
+    async fn change_in(
+        &self,
+        file: FileId,
+        span: Span,
+        pace: &mut Pace,
+        mode: Mode,
+    ) -> Result<Option<Lsn>> {
+        let (pages, mut cursor) = (&self.engine.pages, Cursor::new(span));
+        while pages
+            .retry(mode, || cursor.refill(self.engine.tree(file), Direction::Forward))
+            .await?
+        {
+            while let Some(slot) = cursor.peek(Direction::Forward) {
+                let row = Row::read(cursor.leaf(), slot.offset());
+                if let Some(position) = pages.retry(mode, || self.change(row)).await? {
+                    return Ok(Some(position));
+                }
+                cursor.pass(Direction::Forward);
+            }
+            pace.step(mode).await;
+        }
+        Ok(None)
+    }
+}
+
+/// A key, as far as its first sixteen bytes tell. Fingerprints order as their keys do, or tie.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Fingerprint(FileId, [u8; 16]);
+
+impl Fingerprint {
+    fn of(file: FileId, key: &[u8]) -> Fingerprint {
+        let (mut head, len) = ([0; 16], key.len().min(16));
+        head[..len].copy_from_slice(&key[..len]);
+        Fingerprint(file, head)
+    }
+}
+
+/// The keys that a serializable transaction has changed.
+#[derive(Default)]
+pub(crate) struct WriteSet(smallvec::SmallVec<[Fingerprint; 2]>);
+
+impl WriteSet {
+    pub(crate) fn note(&mut self, file: FileId, key: &[u8]) {
+        if self.0.len() <= MAX_PUBLISHED {
+            self.0.push(Fingerprint::of(file, key));
+        }
+    }
+}
+
+/// The keys of the latest serializable commits. It is only a filter: a hit sends the caller back to
+/// the trees, so neither a false one nor forgetting ever fails a transaction.
+#[derive(Default)]
+pub(crate) struct Certifier {
+    recent: VecDeque<Fingerprint>,
+    /// How many keys have been published, the forgotten ones included.
+    published: u64,
+}
+
+impl Certifier {
+    pub(crate) fn position(&self) -> u64 {
+        self.published
+    }
+
+    /// Whether a commit since `position` may have changed something in `reads`.
+    pub(crate) fn may_conflict(&self, position: u64, reads: &ReadSet) -> bool {
+        let Some(start) = self.recent.len().checked_sub((self.published - position) as usize)
+        else {
+            return true;
+        };
+        let overlaps = |read: &Read| {
+            let lower = Fingerprint::of(read.file, &read.lower);
+            let upper = match &read.upper {
+                Upper::Key => lower,
+                Upper::Before(upper) => Fingerprint::of(read.file, upper),
+                Upper::End => Fingerprint(read.file, [0xff; 16]),
+            };
+            self.recent.range(start..).any(|written| (lower..=upper).contains(written))
+        };
+        start < self.recent.len() && reads.0.read().list.iter().any(overlaps)
+    }
+
+    pub(crate) fn publish(&mut self, WriteSet(keys): &WriteSet) {
+        self.published += keys.len() as u64;
+        if keys.len() > MAX_PUBLISHED {
+            return self.recent.clear();
+        }
+        self.recent.drain(..(self.recent.len() + keys.len()).saturating_sub(MAX_RECENT));
+        self.recent.extend(keys.iter().copied());
+    }
+}

@@ -1,0 +1,77 @@
+//! Tests that need the store's insides: a pool of a few frames, a disk that fails, or background
+//! work stepped by hand. Those that need only the public API are in the crate's `tests/`.
+
+mod tree;
+
+use std::sync::Arc;
+
+use quietline_sync::block_on;
+
+use crate::directory::Listing;
+use crate::disk::{Disk, MemoryDisk};
+use crate::files::{self, DIRECTORY, UNDO};
+use crate::log::MIN_RING;
+use crate::mvcc::row::Row;
+use crate::mvcc::view::View;
+use crate::open::{self, Sizes};
+use crate::owner::{JOBS, Job};
+use crate::tree::inspect::Census;
+use crate::wait::Mode;
+use crate::worker::Next;
+use crate::{Database, Result, Table};
+
+type Bytes = Table<Vec<u8>, Vec<u8>>;
+
+/// Multiplies the size of the seeded tests. `QUIETLINE_TEST_SCALE=50` makes a long run of them.
+fn scale() -> u64 {
+    std::env::var("QUIETLINE_TEST_SCALE").map_or(1, |scale| scale.parse().expect("a whole number"))
+}
+
+/// A store with a tiny pool and log. With no `jobs`, nothing happens unless the test does it.
+fn open_small(disk: Arc<dyn Disk>, frames: usize, jobs: &'static [Job]) -> Result<Database> {
+    Database::start(
+        open::open(disk, Sizes { frames, log_ring: MIN_RING, max_log: 2 << 20 }, &|_, _| {})?,
+        jobs,
+    )
+}
+
+fn in_memory(frames: usize, jobs: &'static [Job]) -> Database {
+    open_small(Arc::new(MemoryDisk::default()), frames, jobs).unwrap()
+}
+
+/// Runs the cleaner until it has nothing left to do. No transaction or snapshot may be open.
+fn clean(db: &Database) {
+    let done = (0..1_000_000).any(|_| db.engine().cleaner_step() == Next::Idle);
+    assert!(done, "the cleaner never finishes");
+}
+
+/// Cleans, then checks every tree's structure and that no page, file or tombstone is left over.
+/// Returns the census of each table, by name.
+fn audit(db: &Database) -> Vec<Census> {
+    clean(db);
+    let (engine, view) = (db.engine(), db.read().unwrap());
+    let inspect = |file| {
+        engine
+            .tree(file)
+            .inspect(|payload| Row::read(payload, 0).overflow(&payload[Row::LEN..]))
+            .unwrap()
+    };
+    let names = view.table_names().unwrap();
+    assert_eq!(inspect(DIRECTORY).entries, names.len(), "tombstones in the directory");
+    let now = View::of(engine.marks.now());
+    let file_of = |name: &String| {
+        block_on(Listing::find(engine, &now, name, Mode::Block)).unwrap().unwrap().file
+    };
+    let owned: Vec<_> = names.iter().map(file_of).collect();
+    for file in engine.pages.files.existing() {
+        assert!(
+            owned.contains(&file) || [UNDO, DIRECTORY].contains(&file) || files::is_transient(file),
+            "{file:?} has leaked"
+        );
+    }
+    assert!(
+        engine.undo.live().iter().count() <= engine.slots.all().len(),
+        "undo pages have leaked"
+    );
+    owned.into_iter().map(inspect).collect()
+}

@@ -1,0 +1,162 @@
+//! Walking a span of keys from either end, through a private copy of one leaf at a time.
+//!
+//! Leaves have no sibling links. The next leaf is found from the root, by the fence of the last,
+//! so a cursor holds nothing in the pool and no split or merge can lead it astray.
+
+use std::ops::Range;
+
+use super::node::SLOTS;
+use super::{Node, Seek, Slot, Tree};
+use crate::buffer::Buffer;
+use crate::pages::PAGE_SIZE;
+use crate::wait::Attempt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Forward,
+    Backward,
+}
+
+/// The keys from `lower` up to, but not including, `upper`.
+#[derive(Debug)]
+pub(crate) struct Span {
+    pub(crate) lower: Buffer,
+    pub(crate) upper: Option<Buffer>,
+}
+
+impl Span {
+    pub(crate) fn new(lower: &[u8], upper: Option<&[u8]>) -> Span {
+        Span { lower: Buffer::copy_of(lower), upper: upper.map(Buffer::copy_of) }
+    }
+
+    pub(crate) fn upper(&self) -> Option<&[u8]> {
+        self.upper.as_ref().map(|upper| upper.as_slice())
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.upper().is_some_and(|upper| upper <= self.lower.as_slice())
+    }
+}
+
+pub(crate) struct Cursor {
+    /// The keys that neither end has passed.
+    left: Span,
+    leaf: Buffer,
+    /// The direction that the leaf was copied for, and its entries that are still in `left`.
+    heading: Option<Direction>,
+    entries: Range<usize>,
+}
+
+impl Cursor {
+    pub(crate) fn new(span: Span) -> Cursor {
+        Cursor { left: span, leaf: Buffer::new(), heading: None, entries: 0..0 }
+    }
+
+    pub(crate) fn left(&self) -> &Span {
+        &self.left
+    }
+
+    /// The copy that slots refer to.
+    #[inline]
+    pub(crate) fn leaf(&self) -> &[u8] {
+        &self.leaf
+    }
+
+    /// The entry at that end, if the copy has it. Otherwise [`Cursor::refill`] is next.
+    #[inline]
+    pub(crate) fn peek(&self, direction: Direction) -> Option<Slot> {
+        let index = match direction {
+            Direction::Forward => self.entries.clone().next(),
+            Direction::Backward => self.entries.clone().next_back(),
+        };
+        index
+            .filter(|_| self.heading == Some(direction))
+            .map(|index| Node::new(self.leaf()).slot(index))
+    }
+
+    /// Moves past the entry that [`Cursor::peek`] gave.
+    #[inline]
+    pub(crate) fn pass(&mut self, direction: Direction) {
+        let (index, bound) = match direction {
+            Direction::Forward => (self.entries.next(), &mut self.left.lower),
+            Direction::Backward => {
+                (self.entries.next_back(), self.left.upper.get_or_insert_with(Buffer::new))
+            }
+        };
+        if let Some(index) = index {
+            bound.clear();
+            Node::new(self.leaf.as_slice()).append_key(index, bound);
+            if direction == Direction::Forward {
+                // The least key above it.
+                bound.push(0);
+            }
+        }
+    }
+
+    /// The key of the entry that was just passed.
+    #[inline]
+    pub(crate) fn passed_key(&self, direction: Direction) -> &[u8] {
+        match direction {
+            Direction::Forward => self.left.lower.split_last().map_or(&[], |(_, key)| key),
+            Direction::Backward => self.left.upper().unwrap_or_default(),
+        }
+    }
+
+    /// Copies the next leaf at that end, which may have no entries. Returns `false` if none is left.
+    pub(crate) fn refill(&mut self, tree: Tree<'_>, direction: Direction) -> Attempt<bool> {
+        if self.heading == Some(direction) && !self.leave_leaf(direction) || self.left.is_empty() {
+            return Ok(false);
+        }
+        self.heading = None;
+        let (left, copy) = (&self.left, &mut self.leaf);
+        let seek = match direction {
+            Direction::Forward => Seek::At(&left.lower),
+            Direction::Backward => Seek::Before(left.upper()),
+        };
+        copy.resize(PAGE_SIZE, 0);
+        self.entries = tree.read_leaf(seek, |node| {
+            let place = |key| node.search(key).unwrap_or_else(|index| index);
+            let start =
+                if node.compare_lower(&left.lower).is_lt() { place(&left.lower) } else { 0 };
+            let inside = left.upper().filter(|upper| node.compare_upper(upper).is_gt());
+            let entries = start..inside.map_or(node.count(), place);
+
+            // Only what those entries need: the slots, the fences, and the cells' stretch of the page.
+            let mut take = |part: Range<usize>| {
+                node.bytes.read(part.start, copy.get_mut(part).unwrap_or_default())
+            };
+            take(0..SLOTS + 8 * entries.end);
+            take(node.header.upper_offset()..PAGE_SIZE);
+            let cells = entries
+                .clone()
+                .map(|index| node.slot(index))
+                .map(|slot| (slot.offset(), slot.cell_size()));
+            let (from, to) = cells
+                .fold((PAGE_SIZE, 0), |(from, to), (at, size)| (from.min(at), to.max(at + size)));
+            take(from..to);
+            entries
+        })?;
+        self.heading = Some(direction);
+        Ok(true)
+    }
+
+    /// Moves the end to the copied leaf's fence. Returns `false` if the span ends within the leaf.
+    fn leave_leaf(&mut self, direction: Direction) -> bool {
+        let (node, left) = (Node::new(self.leaf.as_slice()), &mut self.left);
+        let mut fence = Buffer::new();
+        match direction {
+            Direction::Forward
+                if node.append_upper(&mut fence)
+                    && left.upper().is_none_or(|end| **fence < *end) =>
+            {
+                left.lower = fence;
+            }
+            Direction::Backward if node.compare_lower(&left.lower).is_gt() => {
+                node.append_lower(&mut fence);
+                left.upper = Some(fence);
+            }
+            _ => return false,
+        }
+        true
+    }
+}

@@ -1,0 +1,88 @@
+//! Merging sparse nodes with their neighbours, and lowering a root that has one child.
+
+use quietline_pool::{Exclusive, Optimistic};
+
+use super::draft::Draft;
+use super::space::Space;
+use super::{Node, Path, Seek, Tree, modify};
+use crate::edit::Edit;
+use crate::pages::PAGE_SIZE;
+use crate::wait::Attempt;
+
+/// A merge leaves this much room, so that the next few inserts do not split the node again.
+const ROOM_AFTER_MERGE: usize = PAGE_SIZE / 8;
+
+impl<'a> Tree<'a> {
+    /// Makes one merge on the path to `key`, as low as possible, and says whether it found one to make.
+    pub(crate) fn merge_once(&self, key: &[u8]) -> Attempt<bool> {
+        for level in 0.. {
+            let Path { parent, node } = self.descend::<Optimistic<'a>>(Seek::At(key), level)?;
+            let sparse = Node::new(node.page()).is_sparse();
+            node.validate()?;
+            let Some((parent, index)) = parent else { return self.lower_root(node) };
+            if sparse {
+                for right in [index, index + 1] {
+                    if self.merge(parent, right)? {
+                        return Ok(true);
+                    }
+                }
+            }
+        }
+        Ok(false)
+    }
+
+    /// Moves the parent's child number `right` into the one before it, if both exist and they fit.
+    fn merge(&self, parent: Optimistic<'a>, right: usize) -> Attempt<bool> {
+        let entries = Node::new(parent.page());
+        let pair = (1..entries.count())
+            .contains(&right)
+            .then(|| [entries.child(right - 1), entries.child(right)]);
+        parent.validate()?;
+        let Some([left_block, right_block]) = pair else { return Ok(false) };
+
+        // Most tries fail, so they are made without disturbing the parent's readers.
+        let left = self.pages.pool.optimistic(self.page(left_block))?;
+        let victim = self.pages.pool.optimistic(self.page(right_block))?;
+        let (left_node, right_node) = (Node::new(left.page()), Node::new(victim.page()));
+        let one_is_empty = left_node.count().min(right_node.count()) == 0;
+        let mut draft = Draft::of(left_node);
+        draft.extend(right_node);
+        parent.validate().and(left.validate()).and(victim.validate())?;
+        let wanted = if one_is_empty { 0 } else { ROOM_AFTER_MERGE };
+        if draft.spare(0..draft.len(), draft.fences()).is_none_or(|spare| spare < wanted) {
+            return Ok(false);
+        }
+
+        let (parent, left, victim) = (parent.upgrade()?, left.upgrade()?, victim.upgrade()?);
+        let space = Space::latch(*self)?;
+        let mut edit = Edit::new(&self.pages.log);
+        modify::remove(&mut edit.page(parent), right);
+        absorb(edit, space, left, &draft, victim)
+    }
+
+    fn lower_root(&self, root: Optimistic<'a>) -> Attempt<bool> {
+        let node = Node::new(root.page());
+        let only_child = (node.header.level > 0 && node.count() == 1).then(|| node.child(0));
+        root.validate()?;
+        let Some(child) = only_child else { return Ok(false) };
+        let root = root.upgrade()?;
+        let child = self.pages.pool.exclusive(self.page(child))?;
+        let space = Space::latch(*self)?;
+        absorb(Edit::new(&self.pages.log), space, root, &Draft::of(Node::new(child.page())), child)
+    }
+}
+
+/// Gives `keeper` the contents of `draft`, frees `victim`, and finishes the edit.
+fn absorb<'a>(
+    mut edit: Edit<'a>,
+    mut space: Space<'a>,
+    keeper: Exclusive<'a>,
+    draft: &Draft,
+    victim: Exclusive<'a>,
+) -> Attempt<bool> {
+    edit.page(keeper).replace(&draft.image(0..draft.len(), draft.fences()));
+    space.give_back(&mut edit, victim.id().block(), victim);
+    space.save(&mut edit);
+    edit.finish()?;
+    Ok(true)
+}

@@ -1,0 +1,222 @@
+//! Locking, creating, replacing and dropping tables.
+//!
+//! A new tree is a new file, filled past the pool and the log and made durable before the directory
+//! names it. Whichever of the old and the new file loses, by commit or rollback, goes to the cleaner.
+
+use quietline_pool::FileId;
+
+use super::write::{Action, Basis, Verdict, check_lengths};
+use super::{Isolation, Work, Writer};
+use crate::buffer::Buffer;
+use crate::directory::{Handle, Listing, SharedHandle, TableId};
+use crate::engine::Engine;
+use crate::files::DIRECTORY;
+use crate::lease::Lease;
+use crate::locks::{Request, TableLock};
+use crate::mvcc::TxId;
+use crate::mvcc::row::Row;
+use crate::mvcc::undo::UndoPtr;
+use crate::tree::Builder;
+use crate::tree::overflow::Overflow;
+use crate::{Error, MAX_NAME_LEN, Result};
+
+/// What one write to the directory did to the files.
+pub(super) struct TreeChange {
+    /// The number of that write.
+    write: u64,
+    created: Option<FileId>,
+    pub(super) dropped: Option<FileId>,
+}
+
+/// A tree being filled. Its file is removed unless a table adopts it.
+pub(crate) struct Load {
+    lease: Lease,
+    writer: TxId,
+    file: Option<FileId>,
+    /// After a failure the tree is incomplete, and every later call repeats the error.
+    builder: Result<Builder>,
+}
+
+impl Load {
+    pub(crate) fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        check_lengths(key, Action::Put(value))?;
+        let builder = self.builder.as_mut().map_err(|error| error.clone())?;
+        if builder.last_key().is_some_and(|last| key <= last) {
+            return Err(Error::OutOfOrder);
+        }
+        let row = |len: usize, flags| {
+            Row { writer: self.writer, undo: UndoPtr::NULL, len: len as u16, flags }.to_bytes()
+        };
+        let pushed = match Row::fits_inline(key, value) {
+            true => builder.push(key, &[&row(value.len(), 0), value]),
+            false => builder.push_overflow(value).and_then(|overflow| {
+                builder.push(key, &[&row(Overflow::LEN, Row::OVERFLOW), &overflow.to_bytes()])
+            }),
+        };
+        pushed.inspect_err(|error| self.builder = Err(error.clone()))
+    }
+
+    fn finish(&mut self) -> Result<FileId> {
+        std::mem::replace(&mut self.builder, Err(Error::Closed))?.finish()?;
+        self.lease.engine().pages.files.disk.sync_names()?;
+        self.file.ok_or(Error::Closed)
+    }
+}
+
+impl Drop for Load {
+    fn drop(&mut self) {
+        if let Some(file) = self.file {
+            // If this fails, the next opening removes it.
+            let _ = self.lease.engine().pages.files.remove(file);
+        }
+    }
+}
+
+impl Writer {
+    /// Gives up the files made by the writes numbered above `keep`, which have been rolled back.
+    pub(super) fn give_up_trees(&mut self, engine: &Engine, keep: u64) {
+        // The entries stay, emptied, to say that the directory may hold this transaction's versions.
+        for change in self.trees.iter_mut().filter(|change| change.write > keep) {
+            change.dropped = None;
+            change
+                .created
+                .take()
+                .into_iter()
+                .for_each(|file| engine.cleaner.doom(self.trail.tx, file));
+        }
+    }
+
+    pub(super) fn release_tables(&mut self, engine: &Engine, keep: usize) {
+        let keep = keep.min(self.exclusive_tables.len());
+        self.exclusive_tables.drain(keep..).for_each(|table| engine.locks.release_table(table));
+    }
+}
+
+impl Work<'_> {
+    #[inline]
+    pub(crate) async fn lock_table(&mut self, table: &Handle, lock: TableLock) -> Result<()> {
+        table.check_store(self.engine)?;
+        self.unwind().await?;
+        self.state.shares_tables = true;
+        if self
+            .state
+            .writer
+            .as_ref()
+            .is_some_and(|writer| writer.exclusive_tables.contains(&table.id))
+            || lock == TableLock::Shared && self.engine.locks.try_share_table(self.slot, table.id)
+        {
+            return Ok(());
+        }
+        Box::pin(self.queue_for_table(table.id, lock)).await
+    }
+
+    async fn queue_for_table(&mut self, table: TableId, lock: TableLock) -> Result<()> {
+        let mut request = Request::new(self.engine, self.id()?, self.state.lock_timeout);
+        while !request.table_turn(self.slot, table, lock)? {
+            request.wait().await?;
+        }
+        if lock == TableLock::Exclusive {
+            self.writer().exclusive_tables.push(table);
+        }
+        Ok(())
+    }
+
+    /// Locks the table shared, and returns its newest tree, which the lock keeps from being replaced.
+    #[inline]
+    pub(super) async fn open_for_writing(&mut self, table: &Handle) -> Result<FileId> {
+        self.lock_table(table, TableLock::Shared).await?;
+        self.id()?;
+        self.state.started = true;
+        let file = table.locate(self.engine, &self.newest()?, self.mode).await?.file;
+        if self.state.isolation != Isolation::ReadCommitted {
+            let (moment, changed) = (self.moment(), self.engine.marks.directory());
+            if changed > moment.visible
+                && table.locate(self.engine, &self.state.view(moment), self.mode).await?.file
+                    != file
+                && !Box::pin(self.move_snapshot(self.engine.marks.visible())).await?
+            {
+                return Err(Error::Conflict);
+            }
+        }
+        Ok(file)
+    }
+
+    pub(crate) async fn create_table(&mut self, name: &str, types: String) -> Result<SharedHandle> {
+        if name.len() > MAX_NAME_LEN {
+            return Err(Error::NameTooLong { len: name.len() });
+        }
+        let exists = || Error::TableExists { name: name.to_owned() };
+        self.unwind().await?;
+        self.id()?;
+        if Listing::find(self.engine, &self.newest()?, name, self.mode).await?.is_some() {
+            return Err(exists());
+        }
+        let mut load = self.start_load()?;
+        let file = load.finish()?;
+        let listing = Listing { id: TableId(file.0.into()), file, types };
+        if !self.list(name, Action::Insert(&listing.to_bytes()), Some(load), None).await? {
+            return Err(exists());
+        }
+        Ok(Handle::new(self.engine, listing.id, name))
+    }
+
+    pub(crate) async fn drop_table(&mut self, table: &Handle) -> Result<()> {
+        let old = self.take_table(table).await?;
+        self.list(&table.name, Action::Delete, None, Some(old.file)).await.map(drop)
+    }
+
+    pub(crate) async fn begin_load(&mut self, table: &Handle) -> Result<Load> {
+        self.take_table(table).await?;
+        self.start_load()
+    }
+
+    /// Makes the loaded tree the table's.
+    pub(crate) async fn finish_load(&mut self, table: &Handle, mut load: Load) -> Result<()> {
+        if load.lease.serial() != self.lease.serial() {
+            return Err(Error::Misuse { reason: "the loader belongs to another transaction" });
+        }
+        let old = self.take_table(table).await?;
+        let (dropped, listing) = (old.file, Listing { file: load.finish()?, ..old });
+        self.list(&table.name, Action::Put(&listing.to_bytes()), Some(load), Some(dropped))
+            .await
+            .map(drop)
+    }
+
+    /// Locks the table exclusively, and returns its row in the directory.
+    async fn take_table(&mut self, table: &Handle) -> Result<Listing> {
+        self.lock_table(table, TableLock::Exclusive).await?;
+        let listing = Listing::find(self.engine, &self.newest()?, &table.name, self.mode).await?;
+        listing.filter(|listing| listing.id == table.id).ok_or_else(|| table.missing())
+    }
+
+    fn start_load(&mut self) -> Result<Load> {
+        let writer = self.id()?;
+        let (id, file) = self.engine.pages.files.create()?;
+        Ok(Load {
+            lease: self.lease.clone(),
+            writer,
+            file: Some(id),
+            builder: Ok(Builder::new(id, file)),
+        })
+    }
+
+    /// Writes a table's row in the directory. Returns `false` if an insert finds one there.
+    async fn list(
+        &mut self,
+        name: &str,
+        action: Action<'_>,
+        load: Option<Load>,
+        dropped: Option<FileId>,
+    ) -> Result<bool> {
+        let verdict = self
+            .write_in(DIRECTORY, name.as_bytes(), action, Basis::Newest, &mut Buffer::new())
+            .await?;
+        let done = matches!(verdict, Verdict::Done(_));
+        if done {
+            let writer = self.writer();
+            let created = load.and_then(|mut load| load.file.take());
+            writer.trees.push(TreeChange { write: writer.writes, created, dropped });
+        }
+        Ok(done)
+    }
+}
