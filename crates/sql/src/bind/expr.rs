@@ -1,0 +1,191 @@
+//! Binds expressions.
+
+use super::coerce::{Form, Operand, common_kind, converts_implicitly};
+use super::{Binder, Clause};
+use crate::error::{Offset, Result, error, unsupported};
+use crate::exec::{Binary, Expr, Slot, Unary};
+use crate::syntax::TokenKind;
+use crate::syntax::ast::{self, Comparison, ExprKind};
+use crate::types::{Coercion, Kind, Type, Value};
+
+impl Binder<'_> {
+    pub fn expr<'a>(&mut self, expr: &'a ast::Expr) -> Result<Operand<'a>> {
+        self.nodes += 1;
+        if self.nodes > self.max_nodes {
+            return Err(error!(TOO_COMPLEX, "statement is too complex"));
+        }
+        let form = stacker::maybe_grow(128 << 10, 2 << 20, || self.form(expr));
+        Ok(Operand { form: form.map_err(|error| error.at(expr.at))?, at: expr.at })
+    }
+
+    pub fn exprs<'a>(&mut self, exprs: &'a [ast::Expr]) -> Result<Vec<Operand<'a>>> {
+        exprs.iter().map(|expr| self.expr(expr)).collect()
+    }
+
+    pub fn condition(&mut self, expr: &ast::Expr, of: &str) -> Result<Expr> {
+        let operand = self.expr(expr)?;
+        self.argument(operand, Kind::Bool, of)
+    }
+
+    pub fn filter(&mut self, filter: Option<&ast::Expr>) -> Result<Option<Expr>> {
+        self.clause = Clause::Other("WHERE");
+        filter.map(|filter| self.condition(filter, "WHERE")).transpose()
+    }
+
+    fn form<'a>(&mut self, expr: &'a ast::Expr) -> Result<Form<'a>> {
+        let boolean = |expr| (expr, Type::from(Kind::Bool));
+        let (bound, ty) = match &expr.kind {
+            ExprKind::Null => return Ok(Form::Null),
+            ExprKind::String(text) => return Ok(Form::String(text)),
+            ExprKind::Parameter(number) => match self.parameters.get(number - 1) {
+                None => return Err(error!(UNDEFINED_PARAMETER, "there is no parameter ${number}")),
+                Some(None) => return Ok(Form::Parameter(number - 1)),
+                Some(&Some(kind)) => (Expr::Slot(Slot(*number as u32 - 1)), kind.into()),
+            },
+            ExprKind::Bool(value) => boolean(Expr::Const(Value::bool(*value))),
+            ExprKind::Integer { digits, negative } => self.integer(*digits, *negative, expr.at)?,
+            ExprKind::Column { table, name } => self.column(table.as_ref(), name, expr.at)?,
+            ExprKind::Not(operand) => boolean(self.condition(operand, "NOT")?.unary(Unary::Not)),
+            ExprKind::And(all) => boolean(Expr::And(self.conditions(all, "AND")?)),
+            ExprKind::Or(all) => boolean(Expr::Or(self.conditions(all, "OR")?)),
+            ExprKind::Sign { negative, operand } => {
+                let operand = self.expr(operand)?;
+                self.sign(*negative, operand)?
+            }
+            ExprKind::Binary(op, pair) => {
+                let (left, right) = (self.expr(&pair[0])?, self.expr(&pair[1])?);
+                self.binary(*op, left, right)?
+            }
+            ExprKind::IsNull(operand) => {
+                boolean(Expr::IsNull(Box::new(self.expr(operand)?.untyped())))
+            }
+            ExprKind::Is(operand, truth) => {
+                let truth = Expr::Const(truth.map_or(Value::Null, Value::bool));
+                let pair = [self.condition(operand, "IS")?, truth];
+                boolean(Expr::IsDistinct(Box::new(pair)).unary(Unary::Not))
+            }
+            ExprKind::IsDistinct(pair) => {
+                boolean(match (self.expr(&pair[0])?, self.expr(&pair[1])?) {
+                    (Operand { form: Form::Null, .. }, other)
+                    | (other, Operand { form: Form::Null, .. }) => {
+                        Expr::IsNull(Box::new(other.untyped())).unary(Unary::Not)
+                    }
+                    (left, right) => {
+                        Expr::IsDistinct(self.comparable(Comparison::Eq, left, right)?)
+                    }
+                })
+            }
+            ExprKind::Between(all) => {
+                let [operand, low, high] = &**all;
+                let low = self.compare(Comparison::GtEq, operand, low)?;
+                boolean(Expr::And(vec![low, self.compare(Comparison::LtEq, operand, high)?]))
+            }
+            ExprKind::In(operand, list) => boolean(self.in_list(operand, list)?),
+            ExprKind::Case { operand, arms, otherwise } => {
+                self.case(operand.as_deref(), arms, otherwise.as_deref(), expr.at)?
+            }
+            ExprKind::Coalesce(operands) => {
+                let operands = self.exprs(operands)?;
+                let (operands, ty) = self.unify(operands, "COALESCE")?;
+                (Expr::Coalesce(operands), ty)
+            }
+            ExprKind::Cast(operand, ty) => {
+                let operand = self.expr(operand)?;
+                (self.cast(operand, *ty, Coercion::Explicit)?, *ty)
+            }
+            ExprKind::Now(ty) => {
+                let now = Operand { form: Form::Typed(self.now(), ty.kind.into()), at: expr.at };
+                (self.cast(now, *ty, Coercion::Explicit)?, *ty)
+            }
+            ExprKind::Call(name, arguments) => self.call(name, arguments.as_deref())?,
+        };
+        Ok(Form::Typed(bound, ty))
+    }
+
+    pub fn now(&mut self) -> Expr {
+        Expr::Slot(*self.inputs.now.get_or_insert_with(|| self.slots.constant()))
+    }
+
+    fn conditions(&mut self, exprs: &[ast::Expr], of: &str) -> Result<Vec<Expr>> {
+        exprs.iter().map(|expr| self.condition(expr, of)).collect()
+    }
+
+    fn integer(&mut self, digits: u64, negative: bool, at: Offset) -> Result<(Expr, Type)> {
+        let value = if negative { -i128::from(digits) } else { digits.into() };
+        let value = i64::try_from(value).map_err(|_| unsupported!("type numeric"))?;
+        let kind = if i32::try_from(value).is_ok() { Kind::Int4 } else { Kind::Int8 };
+        let expr = match TokenKind::of_integer(digits) {
+            // The plan cache takes these as part of the statement's shape.
+            TokenKind::Number => Expr::int(value),
+            _ => self.literal(Value::Int(value), kind, negative, at),
+        };
+        Ok((expr, kind.into()))
+    }
+
+    fn compare(&mut self, op: Comparison, left: &ast::Expr, right: &ast::Expr) -> Result<Expr> {
+        let (left, right) = (self.expr(left)?, self.expr(right)?);
+        Ok(Expr::Binary(Binary::Compare(op), self.comparable(op, left, right)?))
+    }
+
+    /// If several items are constant, they take the type that they have in common with the
+    /// operand. Every other item is compared on its own.
+    fn in_list(&mut self, operand: &ast::Expr, list: &[ast::Expr]) -> Result<Expr> {
+        let first = self.expr(operand)?;
+        let items = self.exprs(list)?;
+        let is_constant = |binder: &Self, item: &Operand<'_>| match &item.form {
+            Form::Typed(expr, _) => binder.slots.is_constant(expr),
+            _ => true,
+        };
+        let constants = || items.iter().filter(|item| is_constant(self, item));
+        let all = || std::iter::once(&first).chain(constants());
+        let common = common_kind(all()).ok().filter(|&to| {
+            constants().count() > 1
+                && all().filter_map(Operand::kind).all(|k| converts_implicitly(k, to))
+        });
+        let mut tests = Vec::with_capacity(items.len());
+        for mut item in items {
+            if let Some(kind) = common.filter(|_| is_constant(self, &item)) {
+                let at = item.at;
+                item = Operand {
+                    form: Form::Typed(self.cast(item, kind, Coercion::Implicit)?, kind.into()),
+                    at,
+                };
+            }
+            let left = if first.ty().is_some() { self.expr(operand)? } else { first.clone() };
+            let pair = self.comparable(Comparison::Eq, left, item)?;
+            tests.push(Expr::Binary(Binary::Compare(Comparison::Eq), pair));
+        }
+        Ok(if tests.len() == 1 { tests.remove(0) } else { Expr::Or(tests) })
+    }
+
+    fn case(
+        &mut self,
+        operand: Option<&ast::Expr>,
+        arms: &[(ast::Expr, ast::Expr)],
+        otherwise: Option<&ast::Expr>,
+        at: Offset,
+    ) -> Result<(Expr, Type)> {
+        let (mut conditions, mut results) = (Vec::new(), Vec::new());
+        for (condition, result) in arms {
+            conditions.push(match operand {
+                None => self.condition(condition, "CASE/WHEN")?,
+                Some(operand) => {
+                    let left = self.expr(operand)?;
+                    let (left, ty) = self.settle(left)?;
+                    let left = Operand { form: Form::Typed(left, ty), at: operand.at };
+                    let right = self.expr(condition)?;
+                    let pair = self.comparable(Comparison::Eq, left, right)?;
+                    Expr::Binary(Binary::Compare(Comparison::Eq), pair)
+                }
+            });
+            results.push(self.expr(result)?);
+        }
+        // `ELSE` has the first say in the result's type.
+        let null = Operand { form: Form::Null, at };
+        results.insert(0, otherwise.map_or(Ok(null), |result| self.expr(result))?);
+        let (mut results, ty) = self.unify(results, "CASE")?;
+        let otherwise = results.remove(0);
+        let arms = conditions.into_iter().zip(results).flat_map(<[Expr; 2]>::from);
+        Ok((Expr::Case(arms.chain([otherwise]).collect()), ty))
+    }
+}

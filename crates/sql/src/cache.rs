@@ -1,0 +1,161 @@
+//! The plan cache of one thread.
+//!
+//! Plain text is looked up by its shape: the text with each integer and string replaced by a mark
+//! of its kind. A literal that the binder lifted may then be any of that kind. Every other literal,
+//! such as the 1 in `ORDER BY 1`, must be the one that the plan was made with. If a literal cannot
+//! be read as its type, the lookup misses, so that errors always come from the ordinary path.
+//!
+//! Statements of the extended protocol are looked up by their exact text and declared types.
+//!
+//! Entries are in two generations. A hit moves an entry to the young one, and when that is full the
+//! old one is dropped. The caller checks that a plan is still valid.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use crate::bind::LiftedLiteral;
+use crate::exec::Slots;
+use crate::prepared::Prepared;
+use crate::syntax::{Token, TokenKind, literal, tokenize};
+use crate::types::{self, Value};
+
+/// The longest text that is cached.
+const MAX_TEXT_LEN: usize = 8 << 10;
+/// The most entries, and bytes of their texts, in a generation.
+const MAX_ENTRIES: usize = 1024;
+const MAX_BYTES: usize = 256 << 10;
+
+struct Entry {
+    prepared: Rc<Prepared>,
+    /// Both lists give the index of the literal's token.
+    lifted: Vec<(usize, LiftedLiteral)>,
+    fixed: Vec<(usize, Box<str>)>,
+    /// The length of the text, which the size of the plan follows.
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct PlanCache {
+    young: HashMap<Box<[u8]>, Entry>,
+    old: HashMap<Box<[u8]>, Entry>,
+    young_bytes: usize,
+    /// The newest schema version of any entry.
+    schema_version: u64,
+    /// The key and the tokens of the text in hand.
+    key: Vec<u8>,
+    tokens: Vec<Token>,
+}
+
+impl PlanCache {
+    pub fn accepts(text: &str) -> bool {
+        text.len() <= MAX_TEXT_LEN
+    }
+
+    /// Finds a statement of the same shape, and puts the literals of `text` into its slots.
+    pub fn find_plain(&mut self, text: &str, slots: &mut Slots) -> Option<Rc<Prepared>> {
+        self.shape_key(text)?;
+        self.with_entry(|entry, tokens| {
+            if entry.fixed.iter().any(|(index, fixed)| tokens[*index].text(text) != &**fixed) {
+                return None;
+            }
+            slots.reserve(entry.prepared.plan().map_or(0, |plan| plan.program.slots));
+            for &(index, LiftedLiteral { slot, kind, negative, .. }) in &entry.lifted {
+                let spelling = tokens[index].text(text);
+                if tokens[index].kind == TokenKind::String {
+                    slots.set(slot, &types::parse(kind, &literal::string(spelling).ok()?).ok()?);
+                } else {
+                    let digits = types::parse_digits(spelling.as_bytes())? as i64;
+                    slots.set(slot, &Value::Int(if negative { -digits } else { digits }));
+                }
+            }
+            Some(entry.prepared.clone())
+        })
+    }
+
+    /// Adds a statement that was bound from `text` with its literals lifted.
+    pub fn add_plain(&mut self, text: &str, prepared: Rc<Prepared>) {
+        if self.shape_key(text).is_none() {
+            return;
+        }
+        let literals = prepared.plan().map_or(&[][..], |plan| &plan.inputs.literals);
+        let index =
+            |literal: &LiftedLiteral| self.tokens.partition_point(|token| token.start < literal.at);
+        let mut lifted: Vec<_> =
+            literals.iter().map(|literal| (index(literal), *literal)).collect();
+        lifted.sort_by_key(|(index, _)| *index);
+        let is_lifted = |index| lifted.binary_search_by_key(&index, |(index, _)| *index).is_ok();
+        let fixed = (self.tokens.iter().enumerate())
+            .filter(|(index, token)| token.is_literal() && !is_lifted(*index))
+            .map(|(index, token)| (index, token.text(text).into()))
+            .collect();
+        self.add(Entry { prepared, lifted, fixed, bytes: text.len() });
+    }
+
+    pub fn find_exact(&mut self, text: &str, oids: &[u32]) -> Option<Rc<Prepared>> {
+        self.exact_key(text, oids)?;
+        self.with_entry(|entry, _| Some(entry.prepared.clone()))
+    }
+
+    pub fn add_exact(&mut self, text: &str, oids: &[u32], prepared: Rc<Prepared>) {
+        if self.exact_key(text, oids).is_some() {
+            self.add(Entry {
+                prepared,
+                lifted: Vec::new(),
+                fixed: Vec::new(),
+                bytes: self.key.len(),
+            });
+        }
+    }
+
+    /// The lexer refuses zero bytes, so the text cannot imitate a mark.
+    fn shape_key(&mut self, text: &str) -> Option<()> {
+        Self::accepts(text).then(|| tokenize(text, &mut self.tokens).ok())??;
+        self.key.clear();
+        self.key.push(b'Q');
+        let mut copied = 0;
+        for token in self.tokens.iter().filter(|token| token.is_literal()) {
+            self.key.extend_from_slice(&text.as_bytes()[copied..token.start as usize]);
+            self.key.extend([0, token.kind as u8]);
+            copied = token.end as usize;
+        }
+        self.key.extend_from_slice(&text.as_bytes()[copied..]);
+        Some(())
+    }
+
+    fn exact_key(&mut self, text: &str, oids: &[u32]) -> Option<()> {
+        (text.len() + size_of_val(oids) <= MAX_TEXT_LEN).then_some(())?;
+        self.key.clear();
+        self.key.push(b'P');
+        self.key.extend((oids.len() as u16).to_le_bytes());
+        self.key.extend(oids.iter().flat_map(|oid| oid.to_le_bytes()));
+        self.key.extend_from_slice(text.as_bytes());
+        Some(())
+    }
+
+    fn with_entry<T>(&mut self, read: impl FnOnce(&Entry, &[Token]) -> Option<T>) -> Option<T> {
+        if let Some(entry) = self.young.get(&self.key[..]) {
+            return read(entry, &self.tokens);
+        }
+        let entry = self.old.remove(&self.key[..])?;
+        let result = read(&entry, &self.tokens);
+        self.add(entry);
+        result
+    }
+
+    fn add(&mut self, entry: Entry) {
+        let version = entry.prepared.plan().map_or(0, |plan| plan.stamp.schema_version);
+        if version > self.schema_version {
+            self.young.clear();
+            self.old.clear();
+            (self.schema_version, self.young_bytes) = (version, 0);
+        }
+        if self.young.len() >= MAX_ENTRIES || self.young_bytes >= MAX_BYTES {
+            self.old = std::mem::take(&mut self.young);
+            self.young_bytes = 0;
+        }
+        self.young_bytes += entry.bytes;
+        let replaced = self.young.insert(self.key[..].into(), entry);
+        self.young_bytes -= replaced.map_or(0, |entry| entry.bytes);
+    }
+}

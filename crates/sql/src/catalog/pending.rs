@@ -1,0 +1,58 @@
+//! What a transaction has done to the catalog and not yet committed.
+
+use super::Relation;
+
+#[derive(Default)]
+pub(crate) struct Pending {
+    /// Oldest first. `None` is a drop.
+    changes: Vec<(String, Option<Relation>)>,
+    /// The oids of the tables that were created or truncated, oldest first.
+    fresh: Vec<u32>,
+    /// Counts every change of `changes` in the session's life.
+    edits: u64,
+}
+
+/// A point that [`Pending`] can go back to. The default is the start of the transaction.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Mark {
+    changes: usize,
+    fresh: usize,
+}
+
+impl Pending {
+    /// Zero if the session sees the catalog that all others see. Otherwise a number that the
+    /// session never uses for another state of it.
+    #[inline]
+    pub fn revision(&self) -> u64 {
+        if self.changes.is_empty() { 0 } else { self.edits }
+    }
+
+    pub fn find(&self, name: &str) -> Option<Option<Relation>> {
+        self.changes.iter().rfind(|(changed, _)| changed == name).map(|(_, now)| now.clone())
+    }
+
+    pub fn set(&mut self, name: &str, relation: Option<Relation>) {
+        self.changes.push((name.into(), relation));
+        self.edits += 1;
+    }
+
+    pub fn set_fresh(&mut self, oid: u32) {
+        self.fresh.push(oid);
+    }
+
+    /// Whether the table was created or truncated after `since`.
+    pub fn is_fresh(&self, oid: u32, since: Mark) -> bool {
+        self.fresh[since.fresh..].contains(&oid)
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark { changes: self.changes.len(), fresh: self.fresh.len() }
+    }
+
+    #[inline]
+    pub fn go_back(&mut self, mark: Mark) {
+        self.changes.truncate(mark.changes);
+        self.fresh.truncate(mark.fresh);
+        self.edits += 1;
+    }
+}

@@ -1,0 +1,135 @@
+//! `COPY FROM STDIN`.
+//!
+//! The session gathers data into a batch while a worker parses and loads the batch before it. So
+//! the two overlap, memory is bounded, and a client that is faster than the load waits.
+
+use std::sync::Arc;
+
+use quietline::Transaction;
+
+use super::copy_text::{Decoder, Lines};
+use crate::catalog::Table;
+use crate::error::{Error, Result};
+use crate::storage::{Inserter, RowIds};
+use crate::worker::{Job, Workers};
+
+const BATCH_BYTES: usize = 1 << 20;
+
+/// The part of a `COPY` that goes to the worker. It has the session's transaction for the while.
+pub(crate) struct Load {
+    pub tx: Transaction,
+    pub row_ids: RowIds,
+    pub rows: u64,
+    table: Arc<Table>,
+    /// Set until the first batch, if the transaction created or truncated the table.
+    may_load: bool,
+    /// The data in hand, starting with what was left of the last batch's final line.
+    input: Vec<u8>,
+    lines: Lines,
+    decoder: Decoder,
+    inserter: Inserter,
+}
+
+impl Load {
+    pub fn new(
+        tx: Transaction,
+        row_ids: RowIds,
+        table: Arc<Table>,
+        positions: Vec<usize>,
+        options: &crate::syntax::ast::CopyFrom,
+        may_load: bool,
+    ) -> Self {
+        let decoder = Decoder::new(&table.def, positions, options.delimiter, &options.null);
+        let (input, lines, inserter) = Default::default();
+        Self { tx, row_ids, rows: 0, table, may_load, input, lines, decoder, inserter }
+    }
+
+    /// Loads the whole lines of `input`, or all of it if it is the last. Blocks on files.
+    async fn run(&mut self, last: bool) -> Result<()> {
+        if std::mem::take(&mut self.may_load) {
+            self.inserter.begin_load(&mut self.tx, &self.table)?;
+        }
+        let def = &self.table.def;
+        let mut rest = &self.input[..];
+        loop {
+            let place = || format!("COPY {}, line {}", def.name, self.rows + 1);
+            let locate = |error: Error| {
+                let context = place() + error.context().unwrap_or_default();
+                error.with_context(context)
+            };
+            let Some(line) = self.lines.next(&mut rest, last).map_err(locate)? else { break };
+            let row = self.decoder.decode(def, line).map_err(locate)?;
+            self.inserter
+                .insert(&mut self.tx, &self.table, &mut self.row_ids, row)
+                .await
+                .map_err(locate)?;
+            self.rows += 1;
+        }
+        self.input.drain(..self.input.len() - rest.len());
+        if last { self.inserter.end_load(&mut self.tx) } else { Ok(()) }
+    }
+}
+
+type Outcome = (Box<Load>, Result<()>);
+
+/// The part of a `COPY` that stays with the session.
+pub(crate) struct CopyIn {
+    batch: Vec<u8>,
+    /// The load is in one of these two.
+    idle: Option<Box<Load>>,
+    running: Option<Job<Outcome>>,
+}
+
+impl CopyIn {
+    pub fn new(load: Load) -> Self {
+        Self { batch: Vec::new(), idle: Some(Box::new(load)), running: None }
+    }
+
+    pub async fn feed(&mut self, workers: &Workers, data: &[u8]) -> Result<()> {
+        for piece in data.chunks(BATCH_BYTES) {
+            self.batch.extend_from_slice(piece);
+            if self.batch.len() >= BATCH_BYTES {
+                self.submit(workers, false).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn finish(&mut self, workers: &Workers) -> Result<()> {
+        self.submit(workers, true).await?;
+        self.wait().await
+    }
+
+    /// Waits for the batch in progress, and gives the load back.
+    pub async fn into_load(mut self) -> Option<Box<Load>> {
+        // The caller has succeeded, or has an earlier error to report.
+        let _ = self.wait().await;
+        self.idle
+    }
+
+    /// Stops the batch in progress. Gives the load back, unless the worker has rolled it back.
+    pub async fn cancel(self) -> Option<Box<Load>> {
+        match self.running {
+            Some(job) => job.cancel().await.map(|(load, _)| load),
+            None => self.idle,
+        }
+    }
+
+    async fn submit(&mut self, workers: &Workers, last: bool) -> Result<()> {
+        self.wait().await?;
+        let mut load = self.idle.take().expect("no batch is in progress");
+        load.input.append(&mut self.batch);
+        self.running = Some(workers.spawn(async move {
+            let result = load.run(last).await;
+            (load, result)
+        }));
+        Ok(())
+    }
+
+    async fn wait(&mut self) -> Result<()> {
+        let Some(job) = &mut self.running else { return Ok(()) };
+        let (load, result) = job.await;
+        (self.idle, self.running) = (Some(load), None);
+        result
+    }
+}

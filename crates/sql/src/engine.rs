@@ -1,0 +1,60 @@
+//! The state that all sessions share, and the state that the sessions of one thread share.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use quietline::Database;
+
+use crate::cache::PlanCache;
+use crate::catalog::Catalog;
+use crate::error::Result;
+use crate::storage::RowIdSource;
+use crate::worker::Workers;
+
+/// An SQL engine over a store. Clone it once for each thread that runs sessions.
+#[derive(Clone)]
+pub struct Engine {
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) row_ids: Arc<RowIdSource>,
+    pub(crate) workers: Arc<Workers>,
+}
+
+impl Engine {
+    /// Reads the catalog, or creates it in a new store. Blocks.
+    pub fn open(db: Database) -> Result<Self> {
+        let catalog = Catalog::open(db)?;
+        let row_ids = RowIdSource::new(catalog.next_epoch()?);
+        Ok(Self {
+            catalog: Arc::new(catalog),
+            row_ids: Arc::new(row_ids),
+            workers: Arc::new(Workers::new()),
+        })
+    }
+
+    /// Waits for background work to end, and shuts the store down cleanly. Blocks.
+    ///
+    /// Close or drop every session first.
+    pub fn close(self) -> Result<()> {
+        self.workers.join();
+        Ok(self.catalog.db.clone().close()?)
+    }
+}
+
+/// What the sessions of one thread share: chiefly a cache of plans, which no other thread touches.
+#[derive(Clone)]
+pub struct Context {
+    pub(crate) local: Rc<Local>,
+}
+
+pub(crate) struct Local {
+    pub engine: Engine,
+    pub cache: RefCell<PlanCache>,
+}
+
+impl Context {
+    /// Makes the context for the calling thread.
+    pub fn new(engine: &Engine) -> Self {
+        Self { local: Rc::new(Local { engine: engine.clone(), cache: RefCell::default() }) }
+    }
+}

@@ -1,0 +1,91 @@
+//! Locks, updates and deletes rows.
+//!
+//! At read committed, the row that a statement saw may have changed by the time it is locked. The
+//! condition is then checked again on the newest version, and new values are computed from that.
+
+use quietline::{Change, OnLocked, Outcome, Transaction};
+
+use super::{Action, Expr, Frame, Target};
+use crate::error::{Result, error};
+use crate::storage::{check_not_null, duplicate_key, row, row_key};
+use crate::syntax::ast::LockWait;
+use crate::types::Value;
+
+impl Frame {
+    /// Acts on the current row. Returns false if it has gone, no longer qualifies or is skipped.
+    pub(super) async fn change(
+        &mut self,
+        tx: &mut Transaction,
+        target: &Target,
+        action: &Action,
+    ) -> Result<bool> {
+        let (tree, stored) = (&target.table.tree, target.stored);
+        let mut moves = self.prepare(target, action)?;
+        let change = match action {
+            Action::Lock => Change::Lock,
+            Action::Delete => Change::Delete,
+            Action::Update { .. } if moves => Change::MoveTo(&self.key[..]),
+            Action::Update { .. } => Change::Put(&self.row[..]),
+        };
+        let on_locked = if target.wait == LockWait::Wait { OnLocked::Wait } else { OnLocked::Skip };
+        let view = self.view.as_ref().expect("the frame is started");
+        match tx.change_async(view, tree, self.slots.bytes(stored.key), change, on_locked).await? {
+            Outcome::Done => {}
+            Outcome::Busy if target.wait == LockWait::NoWait => {
+                let table = &target.table.def.name;
+                return Err(error!(
+                    LOCK_NOT_AVAILABLE,
+                    "could not obtain lock on row in relation \"{table}\""
+                ));
+            }
+            Outcome::Gone | Outcome::Busy => return Ok(false),
+            Outcome::Newer { key, value } => {
+                self.slots.load(&target.loads, &value)?;
+                if !target.filter.as_ref().map_or(Ok(true), |filter| filter.holds(&self.slots))? {
+                    return Ok(false);
+                }
+                self.slots.set(stored.key, &Value::bytes(&key));
+                self.slots.set(stored.row, &Value::bytes(&value));
+                moves = self.prepare(target, action)?;
+                match action {
+                    Action::Lock => {}
+                    Action::Delete => drop(tx.delete_async(tree, &key[..]).await?),
+                    Action::Update { .. } if moves => {
+                        tx.move_to_async(tree, &key[..], &self.key[..]).await?;
+                    }
+                    Action::Update { .. } => tx.put_async(tree, &key[..], &self.row[..]).await?,
+                }
+            }
+        }
+        if moves && !tx.insert_async(tree, &self.key[..], &self.row[..]).await? {
+            return Err(duplicate_key(&target.table.def, &self.row));
+        }
+        self.changed += 1;
+        Ok(true)
+    }
+
+    /// For an update, builds the new row. Returns true, and builds the new key, if that differs.
+    fn prepare(&mut self, target: &Target, action: &Action) -> Result<bool> {
+        let Action::Update { values, sets_key } = action else { return Ok(false) };
+        self.build_row(target, values)?;
+        let def = &target.table.def;
+        check_not_null(def, &self.row)?;
+        let Some(key) = def.key.as_ref().filter(|_| *sets_key) else { return Ok(false) };
+        self.key.clear();
+        row_key(def, key, &self.row, &mut self.key)?;
+        Ok(self.key != self.slots.bytes(target.stored.key))
+    }
+
+    fn build_row(&mut self, target: &Target, values: &[Option<Expr>]) -> Result<()> {
+        let mut old = self.slots.bytes(target.stored.row);
+        self.row.clear();
+        for (value, column) in values.iter().zip(&target.table.def.columns) {
+            let field = row::take(&mut old)?;
+            match value {
+                Some(value) => row::put(&value.eval(&self.slots)?, column.ty, &mut self.row),
+                None => row::put_field(field, &mut self.row),
+            }
+        }
+        Ok(())
+    }
+}

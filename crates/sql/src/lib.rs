@@ -1,0 +1,43 @@
+//! A subset of PostgreSQL's SQL for transaction processing, over the [`quietline`] store.
+//!
+//! A statement gives PostgreSQL's answer, or is refused with SQLSTATE `0A000` and the name of the
+//! feature that it needs. The crate knows no sockets and no async runtime.
+//!
+//! - An [`Engine`] is shared by all threads.
+//! - A [`Context`] belongs to one thread, and holds its plan cache.
+//! - A [`Session`] is one client. Its methods mirror the messages of PostgreSQL's protocol, and
+//!   stream results into a [`Sink`].
+//!
+//! A statement passes through these modules in turn:
+//!
+//! | Module | Makes |
+//! |---|---|
+//! | `syntax` | a tree of what was written |
+//! | `bind` | typed expressions over numbered slots, using the `catalog` |
+//! | `plan` | a tree of operators, and from it a flat program |
+//! | `exec` | rows and changes, through the encodings in `storage` |
+
+#![forbid(unsafe_code)]
+
+mod bind;
+mod cache;
+mod catalog;
+mod command;
+mod engine;
+mod error;
+mod exec;
+mod known;
+mod output;
+mod plan;
+mod prepared;
+mod session;
+mod settings;
+mod storage;
+mod syntax;
+mod types;
+mod worker;
+
+pub use engine::{Context, Engine};
+pub use error::{Error, Notice, Result, SqlState};
+pub use output::{Column, Description, Flow, Format, Row, Sink, Tag};
+pub use session::{Session, TransactionStatus};

@@ -1,0 +1,47 @@
+//! Moves the parts of expressions that do not depend on a row to the start of the program.
+//!
+//! They are then computed once, and fail even when no row qualifies, as they do in PostgreSQL,
+//! which folds them while it plans.
+
+use crate::bind::{Effect, Query, SlotTable};
+use crate::exec::{Expr, Slot};
+
+/// Returns the slots to compute first, in order.
+pub(super) fn constants(
+    query: &mut Query,
+    effect: &mut Effect,
+    slots: &mut SlotTable,
+) -> Vec<(Slot, Expr)> {
+    let mut exprs: Vec<&mut Expr> = match effect {
+        Effect::Return { values, .. } | Effect::Insert { values, .. } => {
+            values.iter_mut().collect()
+        }
+        Effect::Update(values) => values.iter_mut().flatten().collect(),
+        Effect::Delete => Vec::new(),
+    };
+    exprs.extend(query.aggregates.iter_mut().map(|aggregate| &mut aggregate.argument));
+    exprs.extend(query.order.iter_mut().map(|key| &mut key.expr));
+    exprs.extend(&mut query.filter);
+    let mut prologue = Vec::new();
+    exprs.into_iter().for_each(|expr| hoist(expr, slots, &mut prologue));
+    prologue
+}
+
+fn hoist(expr: &mut Expr, slots: &mut SlotTable, prologue: &mut Vec<(Slot, Expr)>) {
+    if !expr.operands().is_empty() && slots.is_constant(expr) {
+        let slot = slots.constant();
+        return prologue.push((slot, std::mem::replace(expr, Expr::Slot(slot))));
+    }
+    // A constant condition may rule out what follows it, and then that must not fail.
+    let conditions_every = match expr {
+        Expr::And(_) | Expr::Or(_) | Expr::Coalesce(_) => Some(1),
+        Expr::Case(_) => Some(2),
+        _ => None,
+    };
+    for (index, operand) in expr.operands_mut().iter_mut().enumerate() {
+        hoist(operand, slots, prologue);
+        if conditions_every.is_some_and(|every| index % every == 0) && slots.is_constant(operand) {
+            return;
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! A statement that is ready to run any number of times.
+
+use std::sync::Arc;
+
+use crate::bind::{self, Bound, Effect, Inputs, Mode, Source};
+use crate::catalog::{Names, SearchPath, Table};
+use crate::engine::Engine;
+use crate::error::Result;
+use crate::exec::Program;
+use crate::output::Column;
+use crate::syntax::ast::{Control, Statement, Utility};
+use crate::syntax::{self, Parsed};
+use crate::types::Kind;
+use crate::{plan, settings};
+
+/// Longer texts are parsed, and statements with more tokens are planned, on a worker.
+const INLINE_BYTES: usize = 16 << 10;
+const INLINE_TOKENS: usize = 2000;
+
+pub(crate) struct Prepared {
+    /// The text, for planning again. Only the extended protocol needs it kept.
+    pub text: Box<str>,
+    pub parameters: Vec<Kind>,
+    pub parameter_oids: Vec<u32>,
+    /// `None` if the statement returns no rows.
+    pub columns: Option<Vec<Column>>,
+    pub body: Body,
+}
+
+pub(crate) enum Body {
+    Empty,
+    Plan(Plan),
+    Utility(Utility),
+}
+
+pub(crate) struct Plan {
+    /// Cloned only to hand the statement to a worker.
+    pub program: Arc<Program>,
+    pub stamp: Stamp,
+    /// The tables to lock.
+    pub tables: Vec<Arc<Table>>,
+    pub inputs: Inputs,
+    /// The command tag, without its count.
+    pub command: &'static str,
+    /// What to call the statement when a read-only transaction refuses it.
+    pub writes: Option<&'static str>,
+    /// The oid of a table that could be filled by a bulk load.
+    pub loads: Option<u32>,
+}
+
+/// All that a plan depends on, besides its text. It is valid while this stays the same.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Stamp {
+    pub schema_version: u64,
+    /// See [`crate::catalog::Pending::revision`].
+    pub revision: u64,
+    path: SearchPath,
+}
+
+impl Stamp {
+    #[inline]
+    pub fn of(names: Names<'_>) -> Self {
+        let schema_version = names.catalog.db.schema_version();
+        Self { schema_version, revision: names.pending.revision(), path: names.path }
+    }
+}
+
+/// Parses a text into its statements; see [`syntax::parse`].
+pub(crate) async fn parse(engine: &Engine, text: &str) -> Result<Vec<Result<Parsed>>> {
+    if text.len() <= INLINE_BYTES {
+        return syntax::parse(text);
+    }
+    let text = text.to_owned();
+    engine.workers.spawn(async move { syntax::parse(&text) }).await
+}
+
+impl Prepared {
+    /// Binds and plans a statement, or makes the empty one. `text` is what it was parsed from.
+    pub async fn new(
+        engine: &Engine,
+        names: Names<'_>,
+        text: &str,
+        parsed: Option<&Arc<Parsed>>,
+        mode: Mode,
+    ) -> Result<Self> {
+        let (kept, declared) = match &mode {
+            Mode::Parameters(declared) => (text, &declared[..]),
+            Mode::Plain | Mode::Lifted => ("", &[][..]),
+        };
+        let (parameters, columns, body) = match parsed.map(|parsed| (parsed, &parsed.statement)) {
+            None => (bind::settled(declared)?, None, Body::Empty),
+            Some((_, Statement::Utility(utility))) => {
+                let columns = match utility {
+                    Utility::Show(name) => {
+                        let name = settings::display_name(name).into();
+                        Some(vec![Column { name, ty: Kind::Text.into(), origin: (0, 0) }])
+                    }
+                    _ => None,
+                };
+                (bind::settled(declared)?, columns, Body::Utility(utility.clone()))
+            }
+            Some((parsed, Statement::Data(_))) => {
+                plan_data(engine, names, parsed, mode).await.map_err(|error| error.locate(text))?
+            }
+        };
+        let parameter_oids = parameters.iter().map(|kind| kind.oid()).collect();
+        Ok(Self { text: kept.into(), parameters, parameter_oids, columns, body })
+    }
+
+    #[inline]
+    pub fn plan(&self) -> Option<&Plan> {
+        if let Body::Plan(plan) = &self.body { Some(plan) } else { None }
+    }
+
+    /// Whether a failed transaction accepts the statement.
+    pub fn survives_failure(&self) -> bool {
+        match &self.body {
+            Body::Empty => true,
+            Body::Plan(_) => false,
+            Body::Utility(utility) => ends_failure(utility),
+        }
+    }
+
+    /// Whether other sessions could use it, and are likely to.
+    pub fn is_worth_sharing(&self) -> bool {
+        match &self.body {
+            Body::Plan(plan) => plan.stamp.revision == 0,
+            Body::Utility(utility) => matches!(utility, Utility::Transaction(_)),
+            Body::Empty => false,
+        }
+    }
+}
+
+pub(crate) fn ends_failure(utility: &Utility) -> bool {
+    use Control::{Commit, Rollback, RollbackTo};
+    matches!(utility, Utility::Transaction(Commit { .. } | Rollback { .. } | RollbackTo(_)))
+}
+
+async fn plan_data(
+    engine: &Engine,
+    names: Names<'_>,
+    parsed: &Arc<Parsed>,
+    mode: Mode,
+) -> Result<(Vec<Kind>, Option<Vec<Column>>, Body)> {
+    // The stamp comes first: DDL that commits during the lookups then makes the plan look stale.
+    let stamp = Stamp::of(names);
+    let mut relations = Vec::new();
+    for name in &parsed.relations {
+        relations.push((name.at, names.find(name).await?));
+    }
+    let (inline, parsed, records) =
+        (parsed.tokens <= INLINE_TOKENS, parsed.clone(), names.catalog.records.clone());
+    let work = async move {
+        let Statement::Data(statement) = &parsed.statement else {
+            unreachable!("the caller checked")
+        };
+        let Bound { query, mut effect, parameters, inputs, slots, nodes } =
+            bind::bind(&parsed, statement, &relations, mode)?;
+        let (mut tables, mut columns, mut loads) = (Vec::new(), None, None);
+        let (command, writes) = match &mut effect {
+            Effect::Return { columns: returned, .. } => {
+                columns = Some(std::mem::take(returned));
+                ("SELECT", query.lock.map(|_| "SELECT FOR UPDATE"))
+            }
+            Effect::Insert { table, bulk, .. } => {
+                tables.push(table.clone());
+                loads = bulk.then_some(table.def.oid);
+                ("INSERT 0", Some("INSERT"))
+            }
+            Effect::Update(_) => ("UPDATE", Some("UPDATE")),
+            Effect::Delete => ("DELETE", Some("DELETE")),
+        };
+        if let Source::Table { table, .. } = &query.source {
+            tables.push(table.clone());
+        }
+        let program = Arc::new(plan::plan(query, effect, slots, nodes, &records));
+        let plan = Plan { program, stamp, tables, inputs, command, writes, loads };
+        Ok((parameters, columns, Body::Plan(plan)))
+    };
+    if inline { work.await } else { engine.workers.spawn(work).await }
+}

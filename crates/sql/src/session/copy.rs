@@ -1,0 +1,104 @@
+//! The session's side of `COPY FROM STDIN`.
+
+use quietline::TableLock;
+
+use super::Session;
+use super::portal::Outcome;
+use super::simple::Script;
+use crate::bind::target_positions;
+use crate::command::{CopyIn, Load};
+use crate::error::{Error, Result, error};
+use crate::output::{Flow, Sink, Tag};
+use crate::prepared::Stamp;
+use crate::syntax::ast::CopyFrom;
+
+pub(super) struct Copying {
+    pub copy: CopyIn,
+    /// If [`Session::query`] began the `COPY`, its text and the statements that follow.
+    pub script: Option<(String, Script)>,
+}
+
+impl Session {
+    /// Takes data for the `COPY` in progress, cut anywhere. Waits while the load is behind.
+    ///
+    /// An error ends the `COPY`. It may concern data from an earlier call.
+    pub async fn copy_data(&mut self, chunk: &[u8]) -> Result<()> {
+        let result = match &mut self.copying {
+            Some(copying) => copying.copy.feed(&self.local.engine.workers, chunk).await,
+            None => Err(no_copy()),
+        };
+        match result {
+            Err(error) => Err(self.failed(error).await),
+            done => done,
+        }
+    }
+
+    /// Completes the `COPY`. If [`query`](Self::query) began it, this runs the rest of that text.
+    pub async fn copy_done(&mut self, sink: &mut impl Sink) -> Result<Flow> {
+        match Box::pin(self.finish_copy(sink)).await {
+            Err(error) => Err(self.failed(error).await),
+            done => done,
+        }
+    }
+
+    /// Abandons the `COPY` at the client's request, and returns the error to report.
+    pub async fn copy_fail(&mut self, message: &str) -> Error {
+        self.failed(error!(QUERY_CANCELED, "COPY from stdin failed: {message}")).await
+    }
+
+    pub(super) async fn begin_copy(&mut self, copy: &CopyFrom) -> Result<Outcome> {
+        let db = &self.local.engine.catalog.db;
+        let table = loop {
+            let stamp = Stamp::of(self.names());
+            let table = self.names().get(&copy.table).await?.into_table(&copy.table)?;
+            let store = self.transaction.store(db, self.settings.values())?;
+            let locked = store.lock_table_async(&table.tree, TableLock::Shared).await;
+            let stale = stamp != Stamp::of(self.names());
+            match locked {
+                Ok(()) | Err(quietline::Error::NoSuchTable { .. }) if stale => {}
+                locked => break locked.map(|()| table)?,
+            }
+        };
+        let positions = target_positions(&table.def, &copy.columns)?;
+        let (transaction, settings) = (&mut self.transaction, self.settings.values());
+        transaction.check_writable(settings, "COPY FROM")?;
+        if copy.freeze && !transaction.pending.is_fresh(table.def.oid, transaction.innermost()) {
+            return Err(error!(
+                WRONG_STATE,
+                "cannot perform COPY FREEZE because the table was not created or truncated in the current subtransaction"
+            ));
+        }
+        self.snapshot(std::slice::from_ref(&table))?;
+        let may_load = self.transaction.pending.is_fresh(table.def.oid, Default::default());
+        let tx = self.transaction.lend(&self.local.engine.catalog.db, self.settings.values())?;
+        let columns = positions.len() as u16;
+        let load = Load::new(tx, self.row_ids.lend(), table, positions, copy, may_load);
+        self.copying = Some(Box::new(Copying { copy: CopyIn::new(load), script: None }));
+        Ok(Outcome::CopyIn { columns })
+    }
+
+    async fn finish_copy(&mut self, sink: &mut impl Sink) -> Result<Flow> {
+        self.copying.as_mut().ok_or_else(no_copy)?.copy.finish(&self.local.engine.workers).await?;
+        let Copying { copy, script } = *self.copying.take().ok_or_else(no_copy)?;
+        let tag = Tag::counted("COPY", self.take_back(copy.into_load().await));
+        let last = script.as_ref().is_some_and(|(_, rest)| rest.len() == 0);
+        self.complete(tag, last, sink).await?;
+        if let Some((sql, mut rest)) = script
+            && let Some(next) = rest.next()
+        {
+            return self.run_script(&sql, self.admit_parsed(next)?, rest, sink).await;
+        }
+        Ok(Flow::Done)
+    }
+
+    /// Recovers what was lent to a load. Returns the number of rows that it took.
+    pub(super) fn take_back(&mut self, load: Option<Box<Load>>) -> u64 {
+        let Some(load) = load else { return 0 };
+        (self.transaction.store, self.row_ids) = (Some(load.tx), load.row_ids);
+        load.rows
+    }
+}
+
+fn no_copy() -> Error {
+    error!(PROTOCOL_VIOLATION, "no COPY is in progress")
+}

@@ -1,0 +1,278 @@
+//! The extended protocol: prepare, bind, describe, execute and sync.
+//!
+//! The empty name is the unnamed statement, or the unnamed portal.
+
+use std::num::NonZeroU64;
+use std::rc::Rc;
+
+use super::portal::Outcome;
+use super::{Session, flush};
+use crate::bind::Mode;
+use crate::error::{Error, Result, error, unsupported};
+use crate::exec::Slot;
+use crate::output::{Description, Flow, Format, Sink};
+use crate::prepared::{self, Prepared, Stamp};
+use crate::types::{self, Kind, Value};
+
+/// The oid of PostgreSQL's type `unknown`, which like 0 leaves a parameter's type open.
+const UNKNOWN_OID: u32 = 705;
+
+/// The most named statements, and the most named portals, of a session.
+const MAX_NAMED: usize = 100_000;
+
+impl Session {
+    /// Prepares one statement. A parameter whose oid is 0 or missing has its type inferred.
+    pub async fn prepare(&mut self, name: &str, sql: &str, parameter_oids: &[u32]) -> Result<()> {
+        if name.is_empty() {
+            self.unnamed_statement = None;
+        }
+        let prepared = match self.find_cached(sql, parameter_oids) {
+            Some(found) => self.transaction.admit(|| found.survives_failure()).map(|()| found),
+            None => Box::pin(self.compile(sql, parameter_oids)).await,
+        };
+        match prepared.and_then(|prepared| self.add_statement(name, prepared)) {
+            Err(error) => Err(self.failed(error).await),
+            done => done,
+        }
+    }
+
+    /// Makes a portal of a statement and its parameters, where `None` is NULL.
+    ///
+    /// `result_formats` has no entry for all text, one for all columns, or one for each.
+    pub async fn bind<'a>(
+        &mut self,
+        portal: &str,
+        statement: &str,
+        parameters: impl ExactSizeIterator<Item = (Format, Option<&'a [u8]>)>,
+        result_formats: &[Format],
+    ) -> Result<()> {
+        match self.try_bind(portal, statement, parameters, result_formats).await {
+            Err(error) => Err(self.failed(error).await),
+            done => done,
+        }
+    }
+
+    /// The types of a statement's parameters, and its columns. After an error, call
+    /// [`abort`](Self::abort).
+    pub fn describe_statement(&self, name: &str) -> Result<Description<'_>> {
+        self.describe(self.statement(name)?, &[])
+    }
+
+    /// A portal's columns and their formats. After an error, call [`abort`](Self::abort).
+    pub fn describe_portal(&self, name: &str) -> Result<Description<'_>> {
+        let (portal, prepared) = self.portals.get(name)?;
+        self.describe(prepared, &portal.formats)
+    }
+
+    /// Runs a portal to its end, or until it has sent `max_rows` more rows.
+    pub async fn execute(
+        &mut self,
+        portal: &str,
+        max_rows: Option<NonZeroU64>,
+        sink: &mut impl Sink,
+    ) -> Result<Flow> {
+        match self.try_execute(portal, max_rows, sink).await {
+            Err(error) => {
+                self.close_portal(portal);
+                Err(self.failed(error).await)
+            }
+            done => done,
+        }
+    }
+
+    /// Forgets a statement, if there is one of that name. Its portals go on.
+    pub fn close_statement(&mut self, name: &str) {
+        match name {
+            "" => self.unnamed_statement = None,
+            _ => drop(self.statements.remove(name)),
+        }
+    }
+
+    /// Closes a portal, if there is one of that name.
+    pub fn close_portal(&mut self, name: &str) {
+        match name {
+            "" => self.portals.unnamed.close(),
+            _ => drop(self.portals.named.remove(name)),
+        }
+    }
+
+    /// Commits the implicit transaction, unless a transaction block is open.
+    pub async fn sync(&mut self) -> Result<()> {
+        self.end_implicit().await
+    }
+
+    #[inline]
+    pub(super) fn statement(&self, name: &str) -> Result<&Rc<Prepared>> {
+        let found = if name.is_empty() {
+            self.unnamed_statement.as_ref()
+        } else {
+            self.statements.get(name)
+        };
+        found.ok_or_else(|| {
+            error!(UNDEFINED_STATEMENT, "prepared statement \"{name}\" does not exist")
+        })
+    }
+
+    fn add_statement(&mut self, name: &str, prepared: Rc<Prepared>) -> Result<()> {
+        if !name.is_empty() && self.statements.contains_key(name) {
+            return Err(error!(
+                DUPLICATE_STATEMENT,
+                "prepared statement \"{name}\" already exists"
+            ));
+        } else if !name.is_empty() && self.statements.len() >= MAX_NAMED {
+            return Err(too_many("prepared statements"));
+        }
+        self.set_statement(name, prepared);
+        Ok(())
+    }
+
+    fn set_statement(&mut self, name: &str, prepared: Rc<Prepared>) {
+        match name {
+            "" => self.unnamed_statement = Some(prepared),
+            _ => drop(self.statements.insert(name.into(), prepared)),
+        }
+    }
+
+    fn find_cached(&self, sql: &str, oids: &[u32]) -> Option<Rc<Prepared>> {
+        let found = self.local.cache.borrow_mut().find_exact(sql, oids);
+        found.filter(|found| found.plan().is_none_or(|plan| plan.stamp == Stamp::of(self.names())))
+    }
+
+    async fn compile(&self, sql: &str, oids: &[u32]) -> Result<Rc<Prepared>> {
+        let mut statements = prepared::parse(&self.local.engine, sql).await?;
+        if statements.len() > 1 {
+            return Err(error!(
+                SYNTAX_ERROR,
+                "cannot insert multiple commands into a prepared statement"
+            ));
+        }
+        let parsed = statements.pop().map(|parsed| self.admit_parsed(parsed)).transpose()?;
+        let declare = |&oid: &u32| match oid {
+            0 | UNKNOWN_OID => Ok(None),
+            _ => Kind::from_oid(oid)
+                .map(Some)
+                .ok_or_else(|| unsupported!("parameters of the type with oid {oid}")),
+        };
+        let mode = Mode::Parameters(oids.iter().map(declare).collect::<Result<_>>()?);
+        let prepared = Rc::new(
+            Prepared::new(&self.local.engine, self.names(), sql, parsed.as_ref(), mode).await?,
+        );
+        if prepared.is_worth_sharing() {
+            self.local.cache.borrow_mut().add_exact(sql, oids, prepared.clone());
+        }
+        Ok(prepared)
+    }
+
+    /// Plans a statement again, keeping the types that the client has been told.
+    async fn replan(&mut self, name: &str, stale: &Prepared) -> Result<Rc<Prepared>> {
+        let prepared = match self.find_cached(&stale.text, &stale.parameter_oids) {
+            Some(found) => found,
+            None => self.compile(&stale.text, &stale.parameter_oids).await?,
+        };
+        let [old, new] =
+            [stale, &prepared].map(|p| p.columns.iter().flatten().map(|c| (&c.name, c.ty)));
+        if !old.eq(new) {
+            return Err(error!(FEATURE_NOT_SUPPORTED, "cached plan must not change result type"));
+        }
+        self.set_statement(name, prepared.clone());
+        Ok(prepared)
+    }
+
+    #[inline]
+    async fn try_bind<'a>(
+        &mut self,
+        name: &str,
+        statement: &str,
+        parameters: impl ExactSizeIterator<Item = (Format, Option<&'a [u8]>)>,
+        formats: &[Format],
+    ) -> Result<()> {
+        let mut prepared = self.statement(statement)?.clone();
+        check_counts(&prepared, statement, parameters.len(), formats.len())?;
+        if name.is_empty() {
+            self.portals.unnamed.close();
+        } else if self.portals.named.contains_key(name) {
+            return Err(error!(DUPLICATE_PORTAL, "portal \"{name}\" already exists"));
+        } else if self.portals.named.len() >= MAX_NAMED {
+            return Err(too_many("portals"));
+        }
+        while !self.acquire(&prepared).await? {
+            prepared = Box::pin(self.replan(statement, &prepared)).await?;
+        }
+        let slots = &mut self.portals.open(name, prepared.clone(), formats).frame.slots;
+        for (index, ((format, bytes), &kind)) in (0..).zip(parameters.zip(&prepared.parameters)) {
+            let value = match (bytes, format) {
+                (None, _) => Ok(Value::Null),
+                (Some(bytes), Format::Text) => {
+                    types::utf8(bytes).and_then(|text| types::parse(kind, text))
+                }
+                (Some(bytes), Format::Binary) => types::receive(kind, bytes),
+            };
+            slots.set(
+                Slot(index),
+                &value.map_err(|e| e.with_context(format!("parameter ${}", index + 1)))?,
+            );
+        }
+        let Some(plan) = prepared.plan() else { return Ok(()) };
+        if !plan.inputs.relation_names.is_empty() {
+            Box::pin(self.resolve_names(name, plan)).await?;
+        }
+        // As in PostgreSQL, a query sees the data as of now, and a change as of when it runs.
+        if prepared.columns.is_some() { self.start(name, plan) } else { Ok(()) }
+    }
+
+    fn describe<'a>(
+        &self,
+        prepared: &'a Prepared,
+        formats: &'a [Format],
+    ) -> Result<Description<'a>> {
+        self.transaction.admit(|| prepared.columns.is_none())?;
+        Ok(Description {
+            parameters: &prepared.parameter_oids,
+            columns: prepared.columns.as_deref(),
+            formats,
+        })
+    }
+
+    #[inline]
+    async fn try_execute(
+        &mut self,
+        name: &str,
+        max_rows: Option<NonZeroU64>,
+        sink: &mut impl Sink,
+    ) -> Result<Flow> {
+        let prepared = self.portals.get(name)?.1.clone();
+        self.transaction.admit(|| prepared.survives_failure())?;
+        match self.run_portal(name, &prepared, max_rows, sink).await? {
+            Outcome::Complete(tag) => sink.complete(tag),
+            Outcome::Empty => sink.empty(),
+            Outcome::Suspended => return Ok(Flow::Suspended),
+            Outcome::CopyIn { columns } => return Ok(Flow::CopyIn { columns }),
+        }
+        if sink.is_full() {
+            flush(sink).await?;
+        }
+        Ok(Flow::Done)
+    }
+}
+
+#[inline]
+fn check_counts(prepared: &Prepared, name: &str, parameters: usize, formats: usize) -> Result<()> {
+    let required = prepared.parameters.len();
+    if parameters != required {
+        return Err(error!(
+            PROTOCOL_VIOLATION,
+            "bind message supplies {parameters} parameters, but prepared statement \"{name}\" requires {required}"
+        ));
+    }
+    match prepared.columns.as_ref().map(Vec::len) {
+        Some(columns) if formats > 1 && formats != columns => Err(error!(
+            PROTOCOL_VIOLATION,
+            "bind message has {formats} result formats but query has {columns} columns"
+        )),
+        _ => Ok(()),
+    }
+}
+
+fn too_many(things: &str) -> Error {
+    error!(LIMIT_EXCEEDED, "a session can have at most {MAX_NAMED} {things}")
+}

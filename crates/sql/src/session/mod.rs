@@ -1,0 +1,131 @@
+//! One client's state: its transaction, settings, prepared statements and portals.
+//!
+//! The common statements take a short path that allocates nothing. Each rare path is a boxed
+//! future, so that its state does not add to the size of the common one.
+
+mod copy;
+mod extended;
+mod portal;
+mod simple;
+mod transaction;
+mod utility;
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use crate::catalog::Names;
+use crate::engine::{Context, Local};
+use crate::error::{Error, Level, Notice, Result, error};
+use crate::output::Sink;
+use crate::prepared::Prepared;
+use crate::settings::Settings;
+use crate::storage::RowIds;
+use copy::Copying;
+use portal::Portals;
+use transaction::Transaction;
+
+/// Where a session stands with respect to `BEGIN`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum TransactionStatus {
+    /// Outside a transaction block.
+    #[default]
+    Idle,
+    /// Inside one.
+    InTransaction,
+    /// Inside one that has failed, and accepts only a rollback.
+    Failed,
+}
+
+/// One client's conversation with the engine.
+///
+/// When an `async` method returns an error, it has already failed or rolled back the transaction.
+/// Any of their futures may be dropped midway; after that, call only [`close`](Self::close).
+/// Dropping the session rolls its transaction back, blocking the thread while it does.
+pub struct Session {
+    local: Rc<Local>,
+    settings: Settings,
+    transaction: Transaction,
+    row_ids: RowIds,
+    unnamed_statement: Option<Rc<Prepared>>,
+    statements: HashMap<Box<str>, Rc<Prepared>>,
+    portals: Portals,
+    copying: Option<Box<Copying>>,
+}
+
+impl Session {
+    /// Starts a session with the parameters of a startup packet: `user`, `database`, `options`
+    /// and any setting.
+    pub fn new<'a>(
+        context: &Context,
+        parameters: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<Self> {
+        Ok(Self {
+            local: context.local.clone(),
+            settings: Settings::new(parameters)?,
+            transaction: Transaction::default(),
+            row_ids: RowIds::new(context.local.engine.row_ids.clone()),
+            unnamed_statement: None,
+            statements: HashMap::default(),
+            portals: Portals::default(),
+            copying: None,
+        })
+    }
+
+    /// Reports the settings that clients keep track of: all of them at the first call, and after
+    /// that those that have changed.
+    pub fn report_parameters(&mut self, report: impl FnMut(&str, &str)) {
+        self.settings.report(report);
+    }
+
+    /// Whether a transaction block is open, and whether it has failed.
+    pub fn status(&self) -> TransactionStatus {
+        self.transaction.status
+    }
+
+    /// Treats an error of the caller's own as a statement's: ends any `COPY`, and fails the
+    /// transaction block or rolls back the implicit transaction. Calling it again does nothing.
+    pub async fn abort(&mut self) {
+        if let Some(copying) = self.copying.take() {
+            self.take_back(copying.copy.into_load().await);
+        }
+        self.fail().await;
+    }
+
+    /// Rolls back any open transaction, without holding up the thread.
+    pub async fn close(mut self) {
+        if let Some(copying) = self.copying.take() {
+            self.take_back(copying.copy.cancel().await);
+        }
+        // There is nobody left to tell of an error.
+        let _ = self.end_transaction(false).await;
+    }
+
+    #[cold]
+    async fn failed(&mut self, error: Error) -> Error {
+        Box::pin(self.abort()).await;
+        error
+    }
+
+    #[inline]
+    fn names(&self) -> Names<'_> {
+        let (catalog, path) = (&self.local.engine.catalog, self.settings.values().path);
+        Names { catalog, pending: &self.transaction.pending, path }
+    }
+
+    fn notify(&self, notice: &Notice, sink: &mut impl Sink) {
+        if notice.level >= self.settings.values().least_message {
+            sink.notice(notice);
+        }
+    }
+
+    fn warn(&self, cause: Error, sink: &mut impl Sink) {
+        self.notify(&Notice { level: Level::Warning, cause }, sink);
+    }
+}
+
+async fn flush(sink: &mut impl Sink) -> Result<()> {
+    sink.flush()
+        .await
+        .map_err(|cause| error!(CONNECTION_FAILURE, "could not send data to client: {cause}"))
+}

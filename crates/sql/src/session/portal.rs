@@ -1,0 +1,298 @@
+//! Portals: statements with their inputs, and how far each has run.
+
+use std::num::NonZeroU64;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use futures_lite::future::yield_now;
+use quietline::{Snapshot, TableLock};
+
+use super::{Session, flush};
+use crate::catalog::Table;
+use crate::engine::Engine;
+use crate::error::{Error, Result, error};
+use crate::exec::{Env, Frame, Pause};
+use crate::output::{Format, Row, Sink, Tag};
+use crate::prepared::{Body, Plan, Prepared, Stamp};
+use crate::storage::RowIds;
+use crate::syntax::ast::Utility;
+use crate::types::{self, Value};
+
+/// A worker's turns are this many quanta long. Between them, it can be cancelled.
+const WORKER_QUANTA: u32 = 64;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Progress {
+    /// It has its inputs, but no snapshot yet.
+    #[default]
+    Bound,
+    Running,
+    Finished,
+}
+
+#[derive(Default)]
+pub(super) struct Portal {
+    /// Absent when the portal is closed.
+    pub prepared: Option<Rc<Prepared>>,
+    pub frame: Frame,
+    pub formats: Vec<Format>,
+    progress: Progress,
+    number: u64,
+}
+
+impl Portal {
+    #[inline]
+    pub fn close(&mut self) {
+        if self.prepared.take().is_some() {
+            self.frame.release();
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Portals {
+    /// Never dropped, so that its buffers serve one statement after another.
+    pub unnamed: Portal,
+    pub named: HashMap<Box<str>, Portal>,
+    pub next_number: u64,
+}
+
+impl Portals {
+    #[inline]
+    pub fn get(&self, name: &str) -> Result<(&Portal, &Rc<Prepared>)> {
+        let portal = if name.is_empty() { Some(&self.unnamed) } else { self.named.get(name) };
+        portal
+            .and_then(|portal| Some((portal, portal.prepared.as_ref()?)))
+            .ok_or_else(|| error!(UNDEFINED_PORTAL, "portal \"{name}\" does not exist"))
+    }
+
+    /// Gets a portal, or makes a closed one.
+    #[inline]
+    pub fn entry(&mut self, name: &str) -> &mut Portal {
+        if name.is_empty() { &mut self.unnamed } else { self.named.entry(name.into()).or_default() }
+    }
+
+    /// Opens a portal. The caller then fills in its inputs.
+    #[inline]
+    pub fn open(&mut self, name: &str, prepared: Rc<Prepared>, formats: &[Format]) -> &mut Portal {
+        let number = self.next_number;
+        self.next_number += 1;
+        let portal = self.entry(name);
+        let slots =
+            prepared.plan().map_or(prepared.parameters.len() + 1, |plan| plan.program.slots);
+        portal.frame.slots.reserve(slots);
+        portal.formats.clear();
+        portal.formats.extend_from_slice(formats);
+        (portal.prepared, portal.progress, portal.number) =
+            (Some(prepared), Progress::Bound, number);
+        portal
+    }
+
+    /// Closes the portals that were opened since `next_number` was `number`.
+    #[inline]
+    pub fn close_from(&mut self, number: u64) {
+        if self.unnamed.number >= number {
+            self.unnamed.close();
+        }
+        if !self.named.is_empty() {
+            self.named.retain(|_, portal| portal.number < number);
+        }
+    }
+
+    /// The oids of the tables that portals may yet read or write.
+    pub fn tables_in_use(&self) -> Vec<u32> {
+        let portals = self.named.values().chain([&self.unnamed]);
+        let live = portals.filter(|portal| portal.progress != Progress::Finished);
+        let plans = live.filter_map(|portal| portal.prepared.as_ref()?.plan());
+        plans.flat_map(|plan| &plan.tables).map(|table| table.def.oid).collect()
+    }
+}
+
+/// How far a portal got.
+pub(super) enum Outcome {
+    Complete(Tag),
+    Empty,
+    Suspended,
+    CopyIn { columns: u16 },
+}
+
+impl Session {
+    /// Locks the tables of a plan, and returns whether it is still valid. If so, it stays valid.
+    #[inline]
+    pub(super) async fn acquire(&mut self, prepared: &Prepared) -> Result<bool> {
+        self.transaction.admit(|| prepared.survives_failure())?;
+        let Some(plan) = prepared.plan() else { return Ok(true) };
+        let store =
+            self.transaction.store(&self.local.engine.catalog.db, self.settings.values())?;
+        for table in &plan.tables {
+            if let Err(error) = store.lock_table_async(&table.tree, TableLock::Shared).await {
+                let dropped = matches!(error, quietline::Error::NoSuchTable { .. });
+                return if dropped && plan.stamp != Stamp::of(self.names()) {
+                    Ok(false)
+                } else {
+                    Err(error.into())
+                };
+            }
+        }
+        Ok(plan.stamp == Stamp::of(self.names()))
+    }
+
+    /// Looks up the names in a portal's `regclass` parameters and literals.
+    #[cold]
+    pub(super) async fn resolve_names(&mut self, portal: &str, plan: &Plan) -> Result<()> {
+        for (slot, value) in &plan.inputs.constants {
+            self.portals.entry(portal).frame.slots.set(*slot, value);
+        }
+        for &slot in &plan.inputs.relation_names {
+            if let Value::Bytes(name) =
+                self.portals.entry(portal).frame.slots.get(slot).into_owned()
+            {
+                let oid = self.names().oid_of(types::utf8(&name)?).await?;
+                self.portals.entry(portal).frame.slots.set(slot, &Value::Int(oid.into()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the snapshot of a statement that has locked `tables`.
+    #[inline]
+    pub(super) fn snapshot(&mut self, tables: &[Arc<Table>]) -> Result<Snapshot> {
+        let (transaction, settings) = (&mut self.transaction, self.settings.values());
+        transaction.queried = true;
+        let view = transaction.store(&self.local.engine.catalog.db, settings)?.statement()?;
+        if transaction.has_snapshot(settings) {
+            for table in tables {
+                if view.predates(&table.tree)? {
+                    return Err(rebuilt(&table.def.name));
+                }
+            }
+        }
+        Ok(view)
+    }
+
+    /// Gets a portal ready to run. Its plan has been acquired.
+    #[inline]
+    pub(super) fn start(&mut self, portal: &str, plan: &Plan) -> Result<()> {
+        if let Some(command) = plan.writes {
+            self.transaction.check_writable(self.settings.values(), command)?;
+        }
+        let view = self.snapshot(&plan.tables)?;
+        let (transaction, portal) = (&mut self.transaction, self.portals.entry(portal));
+        if let Some(slot) = plan.inputs.now {
+            portal.frame.slots.set(slot, &Value::Int(transaction.started_at()));
+        }
+        let may_load =
+            plan.loads.is_some_and(|oid| transaction.pending.is_fresh(oid, Default::default()));
+        portal.frame.start(&plan.program, view, may_load);
+        portal.progress = Progress::Running;
+        Ok(())
+    }
+
+    /// Runs an open portal until it ends or has sent `max_rows` rows.
+    pub(super) async fn run_portal(
+        &mut self,
+        name: &str,
+        prepared: &Prepared,
+        max_rows: Option<NonZeroU64>,
+        sink: &mut impl Sink,
+    ) -> Result<Outcome> {
+        let portal = self.portals.entry(name);
+        let plan = match (&prepared.body, portal.progress) {
+            (Body::Empty, _) => return Ok(Outcome::Empty),
+            (_, Progress::Finished) if prepared.columns.is_some() => {
+                let tag = prepared
+                    .plan()
+                    .map_or(Tag::plain("SHOW"), |plan| Tag::counted(plan.command, 0));
+                return Ok(Outcome::Complete(tag));
+            }
+            (_, Progress::Finished) => {
+                return Err(error!(WRONG_STATE, "portal \"{name}\" cannot be run"));
+            }
+            (Body::Utility(utility), _) => {
+                portal.progress = Progress::Finished;
+                return match utility {
+                    Utility::Transaction(control) => {
+                        self.control(control, sink).await.map(Outcome::Complete)
+                    }
+                    _ => Box::pin(self.utility(name, prepared, utility, sink)).await,
+                };
+            }
+            (Body::Plan(plan), Progress::Bound) => self.start(name, plan).map(|()| plan)?,
+            (Body::Plan(plan), Progress::Running) => plan,
+        };
+
+        let (engine, program) = (&self.local.engine, &*plan.program);
+        let Portal { frame, formats, progress, .. } = self.portals.entry(name);
+        // A statement that sends rows shares the thread by yielding. One that goes a whole quantum
+        // without a row is doing bulk work, and moves to a worker until it has one.
+        let (mut rows, mut rows_at_last_turn) = (0, 0);
+        loop {
+            let tx = self.transaction.store(&engine.catalog.db, self.settings.values())?;
+            let mut pause =
+                frame.run(program, Env { tx, row_ids: &mut self.row_ids, blocking: None }).await?;
+            if matches!(pause, Pause::Tired)
+                && rows > std::mem::replace(&mut rows_at_last_turn, rows)
+            {
+                frame.fuel = program.quantum;
+                yield_now().await;
+                continue;
+            } else if matches!(pause, Pause::Tired | Pause::WouldBlock) {
+                let store = &mut self.transaction.store;
+                pause =
+                    Box::pin(run_on_worker(engine, plan, frame, store, &mut self.row_ids)).await?;
+            }
+            let (Pause::Row, Some(columns)) = (pause, &prepared.columns) else { break };
+            sink.row(Row { slots: &frame.slots, output: &program.output, columns, formats });
+            rows += 1;
+            if sink.is_full() {
+                flush(sink).await?;
+            }
+            if max_rows.is_some_and(|max| rows == max.get()) {
+                return Ok(Outcome::Suspended);
+            }
+        }
+        *progress = Progress::Finished;
+        frame.release();
+        let count = if prepared.columns.is_some() { rows } else { frame.changed };
+        Ok(Outcome::Complete(Tag::counted(plan.command, count)))
+    }
+}
+
+/// Runs a frame up to its next row or its end. All that it uses moves to the worker and back.
+async fn run_on_worker(
+    engine: &Engine,
+    plan: &Plan,
+    frame: &mut Frame,
+    store: &mut Option<quietline::Transaction>,
+    row_ids: &mut RowIds,
+) -> Result<Pause> {
+    let (program, catalog) = (plan.program.clone(), engine.catalog.clone());
+    let mut lent =
+        (std::mem::take(frame), store.take().expect("the statement has run"), row_ids.lend());
+    let job = engine.workers.spawn(async move {
+        let (frame, tx, row_ids) = &mut lent;
+        let result = loop {
+            frame.fuel = program.quantum * WORKER_QUANTA;
+            match frame.run(&program, Env { tx, row_ids, blocking: Some(&catalog.db) }).await {
+                Ok(Pause::Tired) => yield_now().await,
+                result => break result,
+            }
+        };
+        frame.fuel = program.quantum;
+        if !matches!(result, Ok(Pause::Row)) {
+            frame.release();
+        }
+        (lent, result)
+    });
+    let (lent, result) = job.await;
+    (*frame, *store, *row_ids) = (lent.0, Some(lent.1), lent.2);
+    result
+}
+
+#[cold]
+fn rebuilt(table: &str) -> Error {
+    Error::from(quietline::Error::Conflict).with_detail(format!(
+        "Table \"{table}\" was created or rebuilt after the transaction's snapshot."
+    ))
+}

@@ -1,0 +1,158 @@
+//! The simple protocol: a text of any number of statements, with their values as literals.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::portal::Outcome;
+use super::{Session, flush};
+use crate::bind::Mode;
+use crate::cache::PlanCache;
+use crate::error::Result;
+use crate::output::{Flow, Sink, Tag};
+use crate::prepared::{self, Prepared, ends_failure};
+use crate::syntax::Parsed;
+use crate::syntax::ast::Statement;
+
+/// The statements of a text that have yet to run.
+pub(super) type Script = std::vec::IntoIter<Result<Parsed>>;
+
+impl Session {
+    /// Runs every statement of a text. Outside a transaction block, they are one transaction.
+    ///
+    /// Returns [`Flow::CopyIn`] if it stopped at a `COPY`; [`copy_done`](Self::copy_done) then
+    /// runs the rest.
+    pub async fn query(&mut self, sql: &str, sink: &mut impl Sink) -> Result<Flow> {
+        self.unnamed_statement = None;
+        let result = match self.run_cached(sql, sink).await {
+            Ok(true) => Ok(Flow::Done),
+            Ok(false) => Box::pin(self.run_uncached(sql, sink)).await,
+            Err(error) => Err(error),
+        };
+        match result {
+            Err(error) => Err(self.failed(error).await),
+            done => done,
+        }
+    }
+
+    /// Returns false, having done nothing, unless the cache has a valid plan for the text.
+    #[inline]
+    async fn run_cached(&mut self, sql: &str, sink: &mut impl Sink) -> Result<bool> {
+        self.portals.unnamed.close();
+        let found =
+            self.local.cache.borrow_mut().find_plain(sql, &mut self.portals.unnamed.frame.slots);
+        let Some(prepared) = found else { return Ok(false) };
+        if !self.acquire(&prepared).await? {
+            return Ok(false);
+        }
+        let Outcome::Complete(tag) = self.run_unnamed(&prepared, sink).await? else {
+            unreachable!("a cached statement is neither empty nor a COPY");
+        };
+        self.complete(tag, true, sink).await.map(|()| true)
+    }
+
+    async fn run_uncached(&mut self, sql: &str, sink: &mut impl Sink) -> Result<Flow> {
+        let mut script = prepared::parse(&self.local.engine, sql).await?.into_iter();
+        let Some(first) = script.next() else {
+            self.end_implicit().await?;
+            sink.empty();
+            return Ok(Flow::Done);
+        };
+        let first = self.admit_parsed(first)?;
+        self.transaction.scripted = script.len() > 0;
+        if script.len() == 0 && self.learn(sql, &first).await && self.run_cached(sql, sink).await? {
+            return Ok(Flow::Done);
+        }
+        self.run_script(sql, first, script, sink).await
+    }
+
+    /// Tries to add a statement to the cache. If that fails, the ordinary path reports why.
+    async fn learn(&self, sql: &str, parsed: &Arc<Parsed>) -> bool {
+        if !PlanCache::accepts(sql) || self.transaction.pending.revision() != 0 {
+            return false;
+        }
+        let prepared =
+            Prepared::new(&self.local.engine, self.names(), sql, Some(parsed), Mode::Lifted).await;
+        let prepared = prepared.ok().filter(Prepared::is_worth_sharing);
+        prepared
+            .map(|prepared| self.local.cache.borrow_mut().add_plain(sql, Rc::new(prepared)))
+            .is_some()
+    }
+
+    /// A failed transaction takes precedence over whatever else is wrong with a statement.
+    pub(super) fn admit_parsed(&self, parsed: Result<Parsed>) -> Result<Arc<Parsed>> {
+        self.transaction.admit(|| {
+            matches!(&parsed, Ok(Parsed { statement: Statement::Utility(utility), .. }) if ends_failure(utility))
+        })?;
+        parsed.map(Arc::new)
+    }
+
+    pub(super) async fn run_script(
+        &mut self,
+        sql: &str,
+        mut parsed: Arc<Parsed>,
+        mut rest: Script,
+        sink: &mut impl Sink,
+    ) -> Result<Flow> {
+        loop {
+            self.portals.unnamed.close();
+            let prepared =
+                Prepared::new(&self.local.engine, self.names(), sql, Some(&parsed), Mode::Plain)
+                    .await?;
+            if !self.acquire(&prepared).await? {
+                continue;
+            }
+            match self.run_unnamed(&Rc::new(prepared), sink).await? {
+                Outcome::Complete(tag) => self.complete(tag, rest.len() == 0, sink).await?,
+                Outcome::CopyIn { columns } => {
+                    self.copying.as_mut().expect("a COPY has begun").script =
+                        Some((sql.into(), rest));
+                    return Ok(Flow::CopyIn { columns });
+                }
+                Outcome::Empty | Outcome::Suspended => {
+                    unreachable!("there is a statement and no limit")
+                }
+            }
+            let Some(next) = rest.next() else { return Ok(Flow::Done) };
+            parsed = self.admit_parsed(next)?;
+            // Planning and running many statements must not hold up the thread.
+            futures_lite::future::yield_now().await;
+        }
+    }
+
+    /// Runs an acquired statement, whose lifted literals are in the unnamed portal's slots.
+    #[inline]
+    async fn run_unnamed(
+        &mut self,
+        prepared: &Rc<Prepared>,
+        sink: &mut impl Sink,
+    ) -> Result<Outcome> {
+        self.portals.open("", prepared.clone(), &[]);
+        if let Some(plan) = prepared.plan() {
+            if !plan.inputs.relation_names.is_empty() {
+                Box::pin(self.resolve_names("", plan)).await?;
+            }
+            self.start("", plan)?;
+        }
+        if let Some(columns) = &prepared.columns {
+            sink.columns(columns);
+        }
+        let outcome = self.run_portal("", prepared, None, sink).await;
+        self.portals.unnamed.close();
+        outcome
+    }
+
+    /// The last statement is reported only once its transaction has committed.
+    #[inline]
+    pub(super) async fn complete(
+        &mut self,
+        tag: Tag,
+        last: bool,
+        sink: &mut impl Sink,
+    ) -> Result<()> {
+        if last {
+            self.end_implicit().await?;
+        }
+        sink.complete(tag);
+        if sink.is_full() { flush(sink).await } else { Ok(()) }
+    }
+}

@@ -1,0 +1,144 @@
+//! Runs the statements that have no plan.
+
+use super::Session;
+use super::portal::Outcome;
+use super::transaction::outside_block;
+use crate::bind::target_positions;
+use crate::catalog::Relation;
+use crate::command::Ddl;
+use crate::error::{Result, error};
+use crate::exec::Slot;
+use crate::output::{Row, Sink, Tag};
+use crate::prepared::Prepared;
+use crate::settings;
+use crate::syntax::ast::{Ident, Name, SchemaChange, Utility};
+use crate::types::Value;
+
+impl Session {
+    pub(super) async fn utility(
+        &mut self,
+        portal: &str,
+        prepared: &Prepared,
+        utility: &Utility,
+        sink: &mut impl Sink,
+    ) -> Result<Outcome> {
+        let command = match utility {
+            Utility::Transaction(control) => {
+                return self.control(control, sink).await.map(Outcome::Complete);
+            }
+            Utility::Copy(copy) => return self.begin_copy(copy).await,
+            Utility::Schema(change) => {
+                self.change_schema(change, sink).await?;
+                change.command()
+            }
+            Utility::Set { name, value, local } => {
+                if *local && !self.transaction.is_block() {
+                    self.warn(outside_block("SET LOCAL"), sink);
+                }
+                let value =
+                    value.as_ref().map(|values| settings::join(name, values)).transpose()?;
+                self.set(name, value.as_deref(), *local)?;
+                "SET"
+            }
+            Utility::SetModes { modes, session, local } => {
+                if (*local || !session) && !self.transaction.is_block() {
+                    self.warn(outside_block("SET TRANSACTION"), sink);
+                }
+                let prefix = if *session { "default_" } else { "" };
+                for (name, value) in modes {
+                    self.set(&format!("{prefix}{name}"), Some(value), *local)?;
+                }
+                "SET"
+            }
+            Utility::Reset(Some(name)) => self.set(name, None, false).map(|()| "RESET")?,
+            Utility::Reset(None) => {
+                self.transaction.fix_modes(self.settings.values());
+                self.settings.reset_all();
+                "RESET"
+            }
+            Utility::Show(name) => {
+                let mode = self.transaction.modes(self.settings.values()).get(name);
+                let value = mode.map_or_else(|| self.settings.get(name), Ok)?;
+                let portal = self.portals.entry(portal);
+                portal.frame.slots.set(Slot(0), &Value::bytes(value.as_bytes()));
+                let columns = prepared.columns.as_deref().unwrap_or_default();
+                sink.row(Row {
+                    slots: &portal.frame.slots,
+                    output: &[Slot(0)],
+                    columns,
+                    formats: &portal.formats,
+                });
+                "SHOW"
+            }
+            Utility::Deallocate(Some(name)) => {
+                self.statement(name)?;
+                self.close_statement(name);
+                "DEALLOCATE"
+            }
+            Utility::Deallocate(None) => {
+                self.statements.clear();
+                "DEALLOCATE ALL"
+            }
+            Utility::Checkpoint => {
+                let catalog = self.local.engine.catalog.clone();
+                self.local.engine.workers.spawn(async move { catalog.db.checkpoint() }).await?;
+                "CHECKPOINT"
+            }
+            Utility::Maintain { vacuum, tables } => self.maintain(*vacuum, tables).await?,
+        };
+        Ok(Outcome::Complete(Tag::plain(command)))
+    }
+
+    fn set(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
+        let settings = self.settings.values();
+        self.transaction.fix_modes(settings);
+        match (settings.default_modes.get(name), value) {
+            (None, _) => self.settings.set(name, value, local),
+            (Some(_), Some(value)) => {
+                self.transaction.set_mode(settings, name, &settings::normalize(name, value)?)
+            }
+            (Some(_), None) => {
+                Err(error!(FEATURE_NOT_SUPPORTED, "parameter \"{name}\" cannot be reset"))
+            }
+        }
+    }
+
+    async fn change_schema(&mut self, change: &SchemaChange, sink: &mut impl Sink) -> Result<()> {
+        let (engine, settings) = (&self.local.engine, self.settings.values());
+        let transaction = &mut self.transaction;
+        transaction.check_writable(settings, change.command())?;
+        let mut ddl = Ddl {
+            catalog: engine.catalog.clone(),
+            has_old_snapshot: transaction.has_snapshot(settings),
+            tx: transaction.lend(&engine.catalog.db, settings)?,
+            pending: std::mem::take(&mut transaction.pending),
+            path: settings.path,
+            in_use: self.portals.tables_in_use(),
+            notices: Vec::new(),
+        };
+        transaction.queried = true;
+        let change = change.clone();
+        let job = engine.workers.spawn(async move {
+            let result = ddl.run(&change).await;
+            (ddl, result)
+        });
+        let (Ddl { tx, pending, notices, .. }, result) = job.await;
+        (transaction.store, transaction.pending) = (Some(tx), pending);
+        notices.iter().for_each(|notice| self.notify(notice, sink));
+        result
+    }
+
+    /// The store cleans up by itself and the planner uses no statistics, so `VACUUM` and `ANALYZE`
+    /// have only their arguments to check.
+    async fn maintain(&self, vacuum: bool, tables: &[(Name, Vec<Ident>)]) -> Result<&'static str> {
+        if vacuum && self.transaction.is_block() {
+            return Err(error!(ACTIVE_TRANSACTION, "VACUUM cannot run inside a transaction block"));
+        }
+        for (name, columns) in tables {
+            if let Relation::Table(table) = self.names().get(name).await? {
+                target_positions(&table.def, columns)?;
+            }
+        }
+        Ok(if vacuum { "VACUUM" } else { "ANALYZE" })
+    }
+}

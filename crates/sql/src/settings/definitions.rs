@@ -1,0 +1,223 @@
+//! The settings that exist, and the values that each takes.
+
+use crate::error::{Result, error, unsupported};
+use crate::known;
+use crate::syntax::literal;
+use crate::types::{MAX_NAME_LEN, parse_bool};
+
+pub(super) const ISOLATION_LEVELS: &[&str] =
+    &["read committed", "read uncommitted", "repeatable read", "serializable"];
+
+pub(super) struct Definition {
+    pub name: &'static str,
+    pub default: &'static str,
+    /// Whether the client is told of every change.
+    pub reported: bool,
+    rule: Rule,
+}
+
+enum Rule {
+    ReadOnly,
+    Bool,
+    Integer(i64, i64),
+    Milliseconds,
+    OneOf(&'static [&'static str]),
+    /// A Boolean, or one of these.
+    BoolOr(&'static [&'static str]),
+    /// Follows another rule, but the feature behind any value other than the default is missing.
+    DefaultOnly(&'static Rule),
+    /// Gives the value in its usual spelling, or `None` if it is not valid.
+    Custom(fn(&str) -> Result<Option<String>>),
+}
+
+const fn quiet(name: &'static str, default: &'static str, rule: Rule) -> Definition {
+    Definition { name, default, reported: false, rule }
+}
+
+const fn reported(name: &'static str, default: &'static str, rule: Rule) -> Definition {
+    Definition { name, default, reported: true, rule }
+}
+
+const MESSAGE_LEVELS: &[&str] = &[
+    "debug5", "debug4", "debug3", "debug2", "debug1", "log", "info", "notice", "warning", "error",
+];
+const INTERVAL_STYLES: &[&str] = &["postgres", "postgres_verbose", "sql_standard", "iso_8601"];
+
+pub(super) static DEFINITIONS: &[Definition] = &[
+    reported("application_name", "", Rule::Custom(application_name)),
+    reported("client_encoding", "UTF8", Rule::Custom(encoding)),
+    reported("DateStyle", "ISO, MDY", Rule::Custom(date_style)),
+    reported("default_transaction_read_only", "off", Rule::Bool),
+    reported("in_hot_standby", "off", Rule::ReadOnly),
+    reported("integer_datetimes", "on", Rule::ReadOnly),
+    reported("is_superuser", "on", Rule::ReadOnly),
+    reported("search_path", "\"$user\", public", Rule::Custom(search_path)),
+    reported("server_encoding", "UTF8", Rule::ReadOnly),
+    reported("server_version", "18.0", Rule::ReadOnly),
+    reported("session_authorization", "", Rule::ReadOnly),
+    reported("standard_conforming_strings", "on", Rule::DefaultOnly(&Rule::Bool)),
+    reported("TimeZone", "UTC", Rule::Custom(time_zone)),
+    quiet("client_min_messages", "notice", Rule::OneOf(MESSAGE_LEVELS)),
+    quiet("default_transaction_deferrable", "off", Rule::Bool),
+    quiet("default_transaction_isolation", "read committed", Rule::OneOf(ISOLATION_LEVELS)),
+    quiet("idle_in_transaction_session_timeout", "0", Rule::DefaultOnly(&Rule::Milliseconds)),
+    quiet("idle_session_timeout", "0", Rule::DefaultOnly(&Rule::Milliseconds)),
+    quiet("lock_timeout", "0", Rule::Milliseconds),
+    quiet("max_identifier_length", "63", Rule::ReadOnly),
+    quiet("server_version_num", "180000", Rule::ReadOnly),
+    quiet("statement_timeout", "0", Rule::DefaultOnly(&Rule::Milliseconds)),
+    quiet("synchronous_commit", "on", Rule::BoolOr(&["local", "remote_write", "remote_apply"])),
+    quiet("transaction_deferrable", "off", Rule::Bool),
+    quiet("transaction_isolation", "read committed", Rule::OneOf(ISOLATION_LEVELS)),
+    quiet("transaction_read_only", "off", Rule::Bool),
+    quiet("transaction_timeout", "0", Rule::DefaultOnly(&Rule::Milliseconds)),
+    // What these govern does not exist here, so any value is honoured.
+    reported("IntervalStyle", "postgres", Rule::OneOf(INTERVAL_STYLES)),
+    quiet("bytea_output", "hex", Rule::OneOf(&["hex", "escape"])),
+    quiet("check_function_bodies", "on", Rule::Bool),
+    quiet("extra_float_digits", "1", Rule::Integer(-15, 3)),
+    quiet("jit", "off", Rule::Bool),
+    quiet("row_security", "on", Rule::Bool),
+    quiet("xmloption", "content", Rule::OneOf(&["content", "document"])),
+];
+
+/// Looks up a name in lower case.
+pub(super) fn find(name: &str) -> Result<&'static Definition> {
+    DEFINITIONS.iter().find(|definition| definition.name.eq_ignore_ascii_case(name)).ok_or_else(
+        || match known::is_setting(name) {
+            true => unsupported!("setting {name}"),
+            false => error!(UNDEFINED_OBJECT, "unrecognized configuration parameter \"{name}\""),
+        },
+    )
+}
+
+/// The name of a setting as `SHOW` spells it.
+pub(crate) fn display_name(name: &str) -> &str {
+    find(name).map_or(name, |definition| definition.name)
+}
+
+/// Checks a value, and gives it the spelling that `SHOW` prints.
+pub(crate) fn normalize(name: &str, value: &str) -> Result<String> {
+    if name.contains('.') {
+        return Ok(value.into());
+    }
+    let definition = find(name)?;
+    apply(&definition.rule, definition, value)?.ok_or_else(|| {
+        error!(
+            INVALID_PARAMETER_VALUE,
+            "invalid value for parameter \"{}\": \"{value}\"", definition.name
+        )
+    })
+}
+
+fn apply(rule: &Rule, definition: &Definition, value: &str) -> Result<Option<String>> {
+    let name = definition.name;
+    let boolean = || parse_bool(value).map(|on| if on { "on" } else { "off" }.into());
+    let one_of = |words: &[&str]| {
+        words.iter().find(|w| w.eq_ignore_ascii_case(value)).map(|w| w.to_string())
+    };
+    Ok(match rule {
+        Rule::ReadOnly => {
+            return Err(error!(READ_ONLY_SETTING, "parameter \"{name}\" cannot be changed"));
+        }
+        Rule::Bool => boolean(),
+        Rule::Integer(min, max) => value
+            .trim()
+            .parse::<i64>()
+            .ok()
+            .filter(|n| (*min..=*max).contains(n))
+            .map(|n| n.to_string()),
+        Rule::Milliseconds => milliseconds(value).map(|millis| {
+            let unit = UNITS.iter().find(|(_, size)| millis > 0 && millis * 1000 % size == 0);
+            unit.map_or("0".into(), |(unit, size)| format!("{}{unit}", millis * 1000 / size))
+        }),
+        Rule::OneOf(words) => one_of(words),
+        Rule::BoolOr(words) => one_of(words).or_else(boolean),
+        Rule::DefaultOnly(rule) => match apply(rule, definition, value)? {
+            Some(other) if other != definition.default => {
+                return Err(unsupported!("{name} = {other}"));
+            }
+            checked => checked,
+        },
+        Rule::Custom(check) => check(value)?,
+    })
+}
+
+/// Units of time in microseconds, largest first.
+const UNITS: [(&str, i64); 6] = [
+    ("d", 86_400_000_000),
+    ("h", 3_600_000_000),
+    ("min", 60_000_000),
+    ("s", 1_000_000),
+    ("ms", 1000),
+    ("us", 1),
+];
+
+/// Reads a time such as `1.5s`. Without a unit it is in milliseconds.
+pub(super) fn milliseconds(text: &str) -> Option<i64> {
+    let text = text.trim();
+    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let size = match &text[number.len()..] {
+        "" => 1000,
+        unit => UNITS.iter().find(|(name, _)| *name == unit)?.1,
+    };
+    let millis = (number.trim().parse::<f64>().ok()? * size as f64 / 1000.0).round_ties_even();
+    (0.0..=i32::MAX.into()).contains(&millis).then_some(millis as i64)
+}
+
+fn application_name(value: &str) -> Result<Option<String>> {
+    let escape = |byte: u8| match byte {
+        b' '..=b'~' => char::from(byte).to_string(),
+        _ => format!("\\x{byte:02x}"),
+    };
+    Ok(Some(value[..value.floor_char_boundary(MAX_NAME_LEN)].bytes().map(escape).collect()))
+}
+
+/// `SQL_ASCII` asks for no conversion, so it too gets UTF-8.
+fn encoding(value: &str) -> Result<Option<String>> {
+    let letters: String = value.chars().filter(char::is_ascii_alphanumeric).collect();
+    match letters.to_ascii_lowercase().as_str() {
+        "utf8" | "unicode" => Ok(Some("UTF8".into())),
+        "sqlascii" => Ok(Some("SQL_ASCII".into())),
+        _ => Err(unsupported!("client encoding {value}")),
+    }
+}
+
+/// The order of day and month has no bearing on ISO 8601, so any is honoured.
+fn date_style(value: &str) -> Result<Option<String>> {
+    let mut order = None;
+    for word in value.split(',').map(|word| word.trim().to_ascii_lowercase()) {
+        match word.as_str() {
+            "iso" => {}
+            "mdy" | "us" | "noneuro" | "noneuropean" | "default" => order = Some("MDY"),
+            "dmy" | "euro" | "european" => order = Some("DMY"),
+            "ymd" => order = Some("YMD"),
+            "sql" | "postgres" | "german" => return Err(unsupported!("DateStyle {word}")),
+            _ => return Ok(None),
+        }
+    }
+    Ok(Some(order.map_or("ISO".into(), |order| format!("ISO, {order}"))))
+}
+
+fn search_path(value: &str) -> Result<Option<String>> {
+    Ok(literal::identifiers(value, ',').map(|_| value.into()))
+}
+
+fn time_zone(value: &str) -> Result<Option<String>> {
+    let names = [
+        "UTC",
+        "Etc/UTC",
+        "GMT",
+        "Etc/GMT",
+        "UCT",
+        "Etc/UCT",
+        "Universal",
+        "Etc/Universal",
+        "Zulu",
+        "Etc/Zulu",
+    ];
+    match names.iter().find(|name| name.eq_ignore_ascii_case(value)) {
+        Some(name) => Ok(Some(name.to_string())),
+        None => Err(unsupported!("time zone \"{value}\"; the only one is UTC")),
+    }
+}

@@ -1,0 +1,267 @@
+//! A session's settings. A change is undone if its transaction rolls back.
+
+mod definitions;
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::time::Duration;
+
+use quietline::Isolation;
+
+pub(crate) use definitions::{display_name, normalize};
+
+use crate::catalog::SearchPath;
+use crate::error::{Level, Result, error, unsupported};
+use crate::syntax::{literal, quote};
+use definitions::{DEFINITIONS, ISOLATION_LEVELS};
+
+/// The most settings that a session can have changed. Any name with a dot in it is one.
+const MAX_CHANGED: usize = 1000;
+
+/// The characteristics of a transaction.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Modes {
+    /// An index into [`ISOLATION_LEVELS`].
+    pub level: usize,
+    pub read_only: bool,
+    pub deferrable: bool,
+}
+
+impl Modes {
+    #[inline]
+    pub fn isolation(self) -> Isolation {
+        match self.level {
+            0 | 1 => Isolation::ReadCommitted,
+            2 => Isolation::Snapshot,
+            _ => Isolation::Serializable,
+        }
+    }
+
+    /// The value of the setting `name`, if it is one of the three that show the modes.
+    pub fn get(self, name: &str) -> Option<&'static str> {
+        let flag = |on| if on { "on" } else { "off" };
+        match name {
+            "transaction_isolation" => Some(ISOLATION_LEVELS[self.level]),
+            "transaction_read_only" => Some(flag(self.read_only)),
+            "transaction_deferrable" => Some(flag(self.deferrable)),
+            _ => None,
+        }
+    }
+
+    /// Applies a normalized value, if `name` is one of those three.
+    pub fn set(&mut self, name: &str, value: &str) {
+        match name {
+            "transaction_isolation" => {
+                self.level = ISOLATION_LEVELS.iter().position(|level| *level == value).unwrap_or(0);
+            }
+            "transaction_read_only" => self.read_only = value == "on",
+            "transaction_deferrable" => self.deferrable = value == "on",
+            _ => {}
+        }
+    }
+}
+
+/// The settings that differ from their defaults, and in typed form those that statements consult.
+#[derive(Clone)]
+pub(crate) struct Values {
+    /// By name in lower case.
+    changed: BTreeMap<String, String>,
+    pub default_modes: Modes,
+    pub durable: bool,
+    pub lock_timeout: Option<Duration>,
+    pub path: SearchPath,
+    pub least_message: Level,
+}
+
+impl Values {
+    fn get(&self, name: &str) -> Result<&str> {
+        match self.changed.get(name) {
+            Some(value) => Ok(value),
+            None => definitions::find(name).map(|definition| definition.default),
+        }
+    }
+
+    fn put(&mut self, name: &str, value: &str) {
+        // This names the style and leaves the order as it is.
+        if (name, value) == ("datestyle", "ISO") {
+            return;
+        }
+        self.changed.insert(name.into(), value.into());
+        match name {
+            "synchronous_commit" => self.durable = value != "off",
+            "lock_timeout" => {
+                let millis = definitions::milliseconds(value).filter(|&millis| millis > 0);
+                self.lock_timeout = millis.map(|millis| Duration::from_millis(millis as u64));
+            }
+            "search_path" => {
+                let schemas = literal::identifiers(value, ',').unwrap_or_default();
+                let place = |schema| schemas.iter().position(|name| name == schema);
+                self.path = match (place("public"), place("pg_catalog")) {
+                    (None, _) => SearchPath::System,
+                    (Some(public), Some(system)) if public < system => SearchPath::PublicThenSystem,
+                    _ => SearchPath::SystemThenPublic,
+                };
+            }
+            "client_min_messages" => {
+                self.least_message = match value {
+                    "error" => Level::Error,
+                    "warning" => Level::Warning,
+                    _ => Level::Notice,
+                };
+            }
+            _ => self.default_modes.set(name.strip_prefix("default_").unwrap_or_default(), value),
+        }
+    }
+}
+
+/// What a savepoint restores.
+#[derive(Clone)]
+pub(crate) struct State {
+    current: Rc<Values>,
+    /// The same without `SET LOCAL`.
+    lasting: Rc<Values>,
+}
+
+pub(crate) struct Settings {
+    pub state: State,
+    /// What `RESET` goes back to.
+    initial: Rc<Values>,
+    /// The state before the transaction's first change.
+    before: Option<State>,
+    /// What the client was last told.
+    reported: Option<Rc<Values>>,
+}
+
+impl Settings {
+    /// Applies the parameters of a startup packet.
+    pub fn new<'a>(parameters: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
+        let mut values = Values {
+            changed: BTreeMap::new(),
+            default_modes: Modes::default(),
+            durable: true,
+            lock_timeout: None,
+            path: SearchPath::default(),
+            least_message: Level::Notice,
+        };
+        let (mut options, mut others) = (Vec::new(), Vec::new());
+        for (name, value) in parameters {
+            match name {
+                "user" => values.put("session_authorization", value),
+                "database" => {}
+                "options" => options = command_line(value)?,
+                "replication" if crate::types::parse_bool(value) == Some(false) => {}
+                "replication" => return Err(unsupported!("replication")),
+                _ => others.push((name.to_owned(), value.to_owned())),
+            }
+        }
+        for (name, value) in options.into_iter().chain(others) {
+            let name = name.to_ascii_lowercase();
+            if values.default_modes.get(&name).is_some() {
+                return Err(unsupported!("{name} at start-up; use default_{name}"));
+            }
+            values.put(&name, &normalize(&name, &value)?);
+        }
+        let initial = Rc::new(values);
+        let state = State { current: initial.clone(), lasting: initial.clone() };
+        Ok(Self { state, initial, before: None, reported: None })
+    }
+
+    #[inline]
+    pub fn values(&self) -> &Values {
+        &self.state.current
+    }
+
+    pub fn get(&self, name: &str) -> Result<&str> {
+        self.values().get(name)
+    }
+
+    /// Changes a setting. `None` is the value that the session began with.
+    pub fn set(&mut self, name: &str, value: Option<&str>, local: bool) -> Result<()> {
+        let initial = || self.initial.get(name).unwrap_or_default();
+        let value = normalize(name, value.unwrap_or_else(initial))?;
+        let changed = &self.values().changed;
+        if changed.len() >= MAX_CHANGED && !changed.contains_key(name) {
+            return Err(error!(
+                LIMIT_EXCEEDED,
+                "a session can change at most {MAX_CHANGED} settings"
+            ));
+        }
+        self.before.get_or_insert_with(|| self.state.clone());
+        Rc::make_mut(&mut self.state.current).put(name, &value);
+        if !local {
+            Rc::make_mut(&mut self.state.lasting).put(name, &value);
+        }
+        Ok(())
+    }
+
+    pub fn reset_all(&mut self) {
+        let state = State { current: self.initial.clone(), lasting: self.initial.clone() };
+        let before = std::mem::replace(&mut self.state, state);
+        self.before.get_or_insert(before);
+    }
+
+    #[inline]
+    pub fn end_transaction(&mut self, committed: bool) {
+        match self.before.take() {
+            Some(_) if committed => self.state.current = self.state.lasting.clone(),
+            Some(before) => self.state = before,
+            None => {}
+        }
+    }
+
+    /// Reports the settings that clients track, if they have changed since the last call.
+    #[inline]
+    pub fn report(&mut self, mut report: impl FnMut(&str, &str)) {
+        let current = &self.state.current;
+        if self.reported.as_ref().is_some_and(|reported| Rc::ptr_eq(reported, current)) {
+            return;
+        }
+        let reported = self.reported.replace(current.clone());
+        for definition in DEFINITIONS.iter().filter(|definition| definition.reported) {
+            let name = definition.name.to_ascii_lowercase();
+            let value = current.get(&name).unwrap_or_default();
+            if reported.as_ref().and_then(|reported| reported.get(&name).ok()) != Some(value) {
+                report(definition.name, value);
+            }
+        }
+    }
+}
+
+/// Joins the values of a `SET` into the text of the setting.
+pub(crate) fn join(name: &str, values: &[String]) -> Result<String> {
+    match (name, values) {
+        ("search_path", _) => {
+            Ok(values.iter().map(|value| quote(value)).collect::<Vec<_>>().join(", "))
+        }
+        ("datestyle", _) | (_, [_]) => Ok(values.join(", ")),
+        _ => Err(error!(INVALID_PARAMETER_VALUE, "SET {name} takes only one argument")),
+    }
+}
+
+/// Reads `-c name=value` and `--name=value`. A backslash keeps the next character in its word.
+fn command_line(text: &str) -> Result<Vec<(String, String)>> {
+    let mut words = vec![String::new()];
+    let mut characters = text.chars();
+    while let Some(character) = characters.next() {
+        let last = words.len() - 1;
+        match character {
+            '\\' => words[last].extend(characters.next()),
+            _ if character.is_ascii_whitespace() => words.push(String::new()),
+            _ => words[last].push(character),
+        }
+    }
+    let mut words = words.iter().map(String::as_str).filter(|word| !word.is_empty());
+    let mut settings = Vec::new();
+    while let Some(word) = words.next() {
+        let setting = match word {
+            "-c" => words.next(),
+            _ => word.strip_prefix("--").or(word.strip_prefix("-c")),
+        };
+        let (name, value) =
+            setting.and_then(|setting| setting.split_once('=')).ok_or_else(|| {
+                error!(SYNTAX_ERROR, "invalid option \"{word}\"; the form is -c name=value")
+            })?;
+        settings.push((name.replace('-', "_"), value.into()));
+    }
+    Ok(settings)
+}

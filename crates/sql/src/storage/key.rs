@@ -1,0 +1,73 @@
+//! The key encoding: the bytes of two keys compare as their values do.
+//!
+//! No part's encoding is a prefix of another's, so a composite key is its parts end to end.
+
+use crate::types::{Kind, Value, trim_padding};
+
+/// Appends a value that is not NULL and is within its type's bounds.
+///
+/// An integer is big-endian at its type's width, with the sign bit flipped. A string ends with a
+/// zero byte, which it cannot contain.
+#[inline]
+pub(crate) fn put(value: &Value<'_>, kind: Kind, out: &mut Vec<u8>) {
+    match (value, kind) {
+        (Value::Int(value), Kind::Bool) => out.push(*value as u8),
+        (Value::Int(value), Kind::Int2) => out.extend((*value as i16 ^ i16::MIN).to_be_bytes()),
+        (Value::Int(value), Kind::Int4) => out.extend((*value as i32 ^ i32::MIN).to_be_bytes()),
+        (Value::Int(value), _) => out.extend((value ^ i64::MIN).to_be_bytes()),
+        _ => {
+            out.extend_from_slice(value.as_bytes());
+            out.push(0);
+        }
+    }
+}
+
+/// Appends the value of a column. Trailing spaces of a `char` do not count.
+#[inline]
+pub(crate) fn put_column(value: &Value<'_>, kind: Kind, out: &mut Vec<u8>) {
+    match kind {
+        Kind::Bpchar => put(&Value::bytes(trim_padding(value.as_bytes())), kind, out),
+        _ => put(value, kind, out),
+    }
+}
+
+/// Appends any value, after a byte that places NULL. A descending part has its bits inverted.
+pub(crate) fn put_ordered(
+    value: &Value<'_>,
+    kind: Kind,
+    descending: bool,
+    nulls_first: bool,
+    out: &mut Vec<u8>,
+) {
+    if value.is_null() {
+        return out.push(if nulls_first { 0 } else { 2 });
+    }
+    out.push(1);
+    let start = out.len();
+    put(value, kind, out);
+    if descending {
+        out[start..].iter_mut().for_each(|byte| *byte = !*byte);
+    }
+}
+
+/// Turns a prefix into the least key above all that begin with it. Returns false if there is none.
+pub(crate) fn advance(prefix: &mut Vec<u8>) -> bool {
+    while prefix.pop_if(|byte| *byte == 0xff).is_some() {}
+    prefix.last_mut().map(|last| *last += 1).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_bytes_of_a_key_do_not_change() {
+        let mut key = Vec::new();
+        put_column(&Value::Int(-2), Kind::Int2, &mut key);
+        put_column(&Value::Int(1), Kind::Int4, &mut key);
+        put_column(&Value::bytes(b"a "), Kind::Bpchar, &mut key);
+        put_column(&Value::bytes(b"a "), Kind::Text, &mut key);
+        put_column(&Value::Int(0), Kind::Timestamp, &mut key);
+        assert_eq!(key, b"\x7f\xfe\x80\0\0\x01a\0a \0\x80\0\0\0\0\0\0\0");
+    }
+}

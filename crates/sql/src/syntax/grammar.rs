@@ -1,0 +1,319 @@
+//! Runs `sqlparser` on a stretch of tokens.
+//!
+//! It sees as keywords only the words that are keywords in PostgreSQL, which keeps most of its
+//! other dialects out. The "column" of each token's span is the token's index in the statement, so
+//! lowering goes back to our own tokens for names, literals and positions.
+
+use sqlparser::dialect::PostgreSqlDialect;
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::{self as theirs, Location, Span, TokenWithSpan};
+
+use super::ast::{Expr, Select};
+use super::cursor::Cursor;
+use super::{TokenKind, keywords, literal};
+use crate::error::{Error, Result, error, unsupported};
+use crate::known;
+use crate::types::Type;
+
+/// The most tokens in one query or expression. The tree takes some hundred bytes for each.
+const MAX_TOKENS: usize = 500_000;
+/// The most keywords, operators and parentheses on a path from the root to a leaf.
+const MAX_HEIGHT: usize = 50_000;
+/// The deepest recursion of the parser, which parentheses and prefix operators add to.
+const MAX_RECURSION: usize = 500;
+/// Stack for a level of recursion and for a link of a chain, with room for builds that are not
+/// optimised. Dropping and lowering a tree recurse too.
+const STACK_PER_LEVEL: usize = 192 << 10;
+const STACK_PER_LINK: usize = 1 << 10;
+
+/// Valid syntax that `sqlparser` cannot always read. When it fails on text that has one of these
+/// phrases, the feature is reported as missing.
+const BEYOND_THE_GRAMMAR: &[&str] = &[
+    "for no key update",
+    "for key share",
+    "for read only",
+    "between symmetric",
+    "between asymmetric",
+    "isnull",
+    "rows from",
+    "tablesample",
+    "variadic",
+    "collation for",
+    "at local",
+    "is document",
+    "is not document",
+    "is normalized",
+    "is json",
+    "overlaps",
+    "with",
+    "interval",
+    "array",
+    "national",
+    "nchar",
+    "treat (",
+    "normalize (",
+    "xmlelement (",
+    "xmlexists (",
+    "xmlforest (",
+    "xmlparse (",
+    "xmlpi (",
+    "xmlroot (",
+    "xmlserialize (",
+    "xmltable (",
+    "json_table (",
+    "json_query (",
+    "json_value (",
+    "json_exists (",
+    "similar",
+    "operator (",
+    "only",
+    "table",
+    "over",
+    "union",
+    "intersect",
+    "except select",
+    "except all",
+    "group by",
+    "into",
+    "using",
+    "fetch",
+];
+
+/// The index of the token that a span of the tree begins at.
+pub(super) fn index(span: Span) -> usize {
+    span.start.column as usize
+}
+
+impl Cursor<'_> {
+    pub fn query(&mut self) -> Result<Select> {
+        let end = self.stretch(&["returning", "on conflict"]);
+        self.delegate(end, |parser| parser.parse_query(), |this, query| this.lower_query(*query))
+    }
+
+    pub fn expr(&mut self) -> Result<Expr> {
+        // Most of a long VALUES list is bare literals, which need no parser.
+        if matches!(self.spelling(self.next + 1), "," | ")")
+            && let Some(leaf) = self.leaf(self.next)?
+        {
+            self.next += 1;
+            return Ok(leaf);
+        }
+        let end = self.stretch(&[",", "where", "returning"]);
+        self.delegate(end, |parser| parser.parse_expr(), Self::lower_expr)
+    }
+
+    pub fn type_name(&mut self) -> Result<Type> {
+        let (start, end) = (self.next, self.stretch(&[",", "collate", "default", "check"]));
+        self.delegate(end, |parser| parser.parse_data_type(), |this, ty| this.lower_type(&ty))
+            .map_err(|error| error.at(self.offset(start)))
+    }
+
+    /// Finds the first of `stops` outside parentheses, or else the end of the enclosing ones.
+    fn stretch(&self, stops: &[&str]) -> usize {
+        let mut depth = 0usize;
+        for at in self.next..self.tokens.len() {
+            match self.spelling(at) {
+                "(" | "[" => depth += 1,
+                ")" | "]" if depth == 0 => return at,
+                ")" | "]" => depth -= 1,
+                _ if depth > 0 || self.follows(at, ".") || self.follows(at, "as") => {}
+                _ if stops.iter().any(|stop| self.spells(at, stop)) => return at,
+                _ => {}
+            }
+        }
+        self.tokens.len()
+    }
+
+    pub fn follows(&self, index: usize, word: &str) -> bool {
+        index > 0 && self.spells(index - 1, word)
+    }
+
+    /// Parses from the next token, going no further than `end`, and moves past what was used.
+    fn delegate<Tree, T>(
+        &mut self,
+        end: usize,
+        parse: impl FnOnce(&mut Parser<'_>) -> std::result::Result<Tree, ParserError>,
+        lower: impl FnOnce(&mut Self, Tree) -> Result<T>,
+    ) -> Result<T> {
+        let start = self.next;
+        if end - start > MAX_TOKENS {
+            return Err(error!(TOO_COMPLEX, "a query has more than {MAX_TOKENS} tokens"));
+        }
+        let tokens = (start..end).map(|at| self.convert(at)).collect::<Result<Vec<_>>>()?;
+        let height = height(&tokens);
+        if height > MAX_HEIGHT {
+            return Err(too_deep());
+        }
+        let stack = (height.min(MAX_RECURSION) + 2) * STACK_PER_LEVEL + height * STACK_PER_LINK;
+        stacker::maybe_grow(stack, stack, || {
+            let mut parser = Parser::new(&PostgreSqlDialect {})
+                .with_recursion_limit(MAX_RECURSION)
+                .with_tokens_with_locations(tokens);
+            let tree = parse(&mut parser).map_err(|error| self.explain(&error, end))?;
+            let used = (start + parser.index()).min(end);
+            if used < end {
+                self.refuse_unread(used)?;
+            }
+            let lowered = lower(self, tree)?;
+            self.next = used;
+            Ok(lowered)
+        })
+    }
+
+    /// Recognises valid syntax in the middle of which the parser has stopped.
+    fn refuse_unread(&self, stop: usize) -> Result<()> {
+        let before = |back: usize, phrase| stop >= back && self.spells(stop - back, phrase);
+        let feature = match [(0, "isnull"), (0, "at local"), (1, "at local"), (1, "rows from")]
+            .into_iter()
+            .find(|&(back, phrase)| before(back, phrase))
+        {
+            Some((_, phrase)) => phrase.to_uppercase(),
+            None if before(3, "update of") && before(0, ",") => "FOR UPDATE OF a list".into(),
+            None => return Ok(()),
+        };
+        Err(unsupported!("{feature}").at(self.offset(stop)))
+    }
+
+    fn explain(&self, error: &ParserError, end: usize) -> Error {
+        let ParserError::ParserError(message) = error else { return too_deep() };
+        for at in self.next..end {
+            if let Some(phrase) = BEYOND_THE_GRAMMAR.iter().find(|phrase| self.spells(at, phrase)) {
+                let feature = phrase.trim_end_matches(" (").to_uppercase();
+                return unsupported!("this use of {feature}").at(self.offset(at));
+            }
+        }
+        let found = message.rsplit_once("Column: ").and_then(|(_, index)| index.parse().ok());
+        self.unexpected_at(found.unwrap_or(end))
+    }
+
+    fn convert(&self, at: usize) -> Result<TokenWithSpan> {
+        use theirs::Token as T;
+        let spelling = self.spelling(at);
+        let token = match self.tokens[at].kind {
+            // The parser would take `a NOT NULL` for `a IS NOT NULL`.
+            TokenKind::Word if self.spells(at, "not null") && self.follows_operand(at) => {
+                return Err(self.unexpected_at(at));
+            }
+            TokenKind::Word => self.convert_word(at),
+            TokenKind::QuotedWord => T::make_word(&literal::identifier(spelling), Some('"')),
+            TokenKind::Int4 | TokenKind::Int8 | TokenKind::Number => {
+                T::Number(spelling.into(), false)
+            }
+            TokenKind::String => T::SingleQuotedString(String::new()),
+            TokenKind::Parameter => T::Placeholder(spelling.into()),
+            TokenKind::Operator | TokenKind::Punctuation => match spelling {
+                "(" => T::LParen,
+                ")" => T::RParen,
+                "," => T::Comma,
+                "." => T::Period,
+                "::" => T::DoubleColon,
+                "=" => T::Eq,
+                "<>" | "!=" => T::Neq,
+                "<" => T::Lt,
+                "<=" => T::LtEq,
+                ">" => T::Gt,
+                ">=" => T::GtEq,
+                "+" => T::Plus,
+                "-" => T::Minus,
+                "*" => T::Mul,
+                "/" => T::Div,
+                "%" => T::Mod,
+                "||" => T::StringConcat,
+                _ => return Err(self.foreign_symbol(at).at(self.offset(at))),
+            },
+        };
+        let location = Location::new(1, at as u64);
+        Ok(TokenWithSpan::new(token, Span::new(location, location)))
+    }
+
+    fn follows_operand(&self, at: usize) -> bool {
+        at > self.next
+            && match self.tokens[at - 1].kind {
+                TokenKind::Word => keywords::class(&self.spelling(at - 1).to_lowercase()).is_none(),
+                TokenKind::Operator | TokenKind::Punctuation => self.follows(at, ")"),
+                _ => true,
+            }
+    }
+
+    fn convert_word(&self, at: usize) -> theirs::Token {
+        let value = literal::identifier(self.spelling(at));
+        // A type's name before a string, as in `date '2000-01-01'`, is read only as a keyword.
+        let types_a_string = self.kind(at + 1) == Some(TokenKind::String) && known::is_type(&value);
+        let keyword = match value.as_str() {
+            // The parser cannot read these as the names of columns.
+            "interval" => false,
+            "exists" | "trim" => self.spells(at + 1, "("),
+            word => keywords::class(word).is_some(),
+        };
+        if !self.follows(at, ".") && (keyword || types_a_string) {
+            return theirs::Token::make_word(&value, None);
+        }
+        theirs::Token::Word(theirs::Word { value, quote_style: None, keyword: Keyword::NoKeyword })
+    }
+
+    fn foreign_symbol(&self, at: usize) -> Error {
+        match self.spelling(at) {
+            "[" => unsupported!("arrays"),
+            "=>" => unsupported!("named arguments"),
+            ":" if self.spells(at + 1, "=") => unsupported!("named arguments"),
+            ":" | "]" => self.unexpected_at(at),
+            symbol if known::is_operator(symbol) => unsupported!("operator {symbol}"),
+            symbol => error!(UNDEFINED_FUNCTION, "operator does not exist: {symbol}"),
+        }
+    }
+}
+
+pub(super) fn too_deep() -> Error {
+    error!(TOO_COMPLEX, "statement is too deeply nested")
+}
+
+/// An upper bound on the height of any tree made of these tokens. The parser builds chains such
+/// as `1+1+…` in a loop that its own limit does not see, and dropping one recurses.
+fn height(tokens: &[TokenWithSpan]) -> usize {
+    use theirs::Token as T;
+    /// What is known of one pair of parentheses.
+    #[derive(Default)]
+    struct Level {
+        /// Set operations, which chain across commas.
+        spine: usize,
+        /// The links of the current item, and its tallest parenthesized part.
+        links: usize,
+        inner: usize,
+        /// The tallest of the items before it.
+        tallest: usize,
+    }
+    impl Level {
+        fn height(&self) -> usize {
+            self.spine + self.tallest.max(self.links + self.inner)
+        }
+    }
+    let (mut level, mut outer) = (Level::default(), Vec::new());
+    let close = |level: &mut Level, enclosing: Level| {
+        let inner = std::mem::replace(level, enclosing).height();
+        (level.links, level.inner) = (level.links + 1, level.inner.max(inner));
+    };
+    for token in tokens {
+        match &token.token {
+            T::LParen => outer.push(std::mem::take(&mut level)),
+            T::RParen => close(&mut level, outer.pop().unwrap_or_default()),
+            T::Comma => {
+                level.tallest = level.tallest.max(level.links + level.inner);
+                (level.links, level.inner) = (0, 0);
+            }
+            T::Word(word) => match word.keyword {
+                Keyword::NoKeyword => {}
+                Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT => level.spine += 1,
+                // Joins recurse outside the parser's limit, in time that grows faster than they do.
+                Keyword::JOIN => level.links += MAX_HEIGHT / MAX_RECURSION,
+                _ => level.links += 1,
+            },
+            T::Number(..) | T::SingleQuotedString(_) | T::Placeholder(_) => {}
+            _ => level.links += 1,
+        }
+    }
+    while let Some(enclosing) = outer.pop() {
+        close(&mut level, enclosing);
+    }
+    level.height()
+}

@@ -1,0 +1,410 @@
+//! Turns `sqlparser`'s expressions and type names into ours, and refuses the rest.
+
+use sqlparser::ast as theirs;
+use theirs::{BinaryOperator as Op, DataType, Expr as E, UnaryOperator};
+
+use super::ast::{Arithmetic, Comparison, Expr, ExprKind, Ident, Operator};
+use super::cursor::{Cursor, qualified};
+use super::grammar::{index, too_deep};
+use super::keywords::{self, Class};
+use super::{TokenKind, literal};
+use crate::error::{Error, Offset, Result, error, unsupported};
+use crate::types::{Type, parse_digits};
+
+/// The deepest expression. Evaluating one recurses on the caller's stack.
+const MAX_DEPTH: usize = 500;
+/// The protocol counts parameters in 16 bits.
+const MAX_PARAMETERS: u64 = 65_535;
+
+impl Cursor<'_> {
+    /// The literal or parameter at `index`, if that is what the token is.
+    pub fn leaf(&mut self, index: usize) -> Result<Option<Expr>> {
+        let (spelling, at) = (self.spelling(index), self.offset(index));
+        let kind = match self.kind(index) {
+            Some(TokenKind::Int4 | TokenKind::Int8 | TokenKind::Number) => {
+                let digits = parse_digits(spelling.as_bytes());
+                let digits = digits.ok_or_else(|| unsupported!("type numeric").at(at))?;
+                ExprKind::Integer { digits, negative: false }
+            }
+            Some(TokenKind::String) => {
+                ExprKind::String(literal::string(spelling).map_err(|e| e.at(at))?.into_owned())
+            }
+            Some(TokenKind::Parameter) => {
+                let Some(number @ 1..=MAX_PARAMETERS) = parse_digits(&spelling.as_bytes()[1..])
+                else {
+                    return Err(
+                        error!(UNDEFINED_PARAMETER, "there is no parameter {spelling}").at(at)
+                    );
+                };
+                self.parameters = self.parameters.max(number as usize);
+                ExprKind::Parameter(number as usize)
+            }
+            _ if self.spells(index, "null") => ExprKind::Null,
+            _ if self.spells(index, "true") => ExprKind::Bool(true),
+            _ if self.spells(index, "false") => ExprKind::Bool(false),
+            _ => return Ok(None),
+        };
+        Ok(Some(Expr { kind, at }))
+    }
+
+    pub fn lower_expr(&mut self, expr: E) -> Result<Expr> {
+        if self.depth == MAX_DEPTH {
+            return Err(too_deep());
+        }
+        self.depth += 1;
+        let lowered = self.lower_node(expr);
+        self.depth -= 1;
+        lowered
+    }
+
+    fn boxed(&mut self, expr: E) -> Result<Box<Expr>> {
+        self.lower_expr(expr).map(Box::new)
+    }
+
+    fn lower_all(&mut self, exprs: impl IntoIterator<Item = E>) -> Result<Vec<Expr>> {
+        exprs.into_iter().map(|expr| self.lower_expr(expr)).collect()
+    }
+
+    /// Builds a test of `operand`, placed at the operand.
+    fn test(&mut self, operand: E, make: impl FnOnce(Box<Expr>) -> ExprKind) -> Result<Expr> {
+        let operand = self.boxed(operand)?;
+        Ok(Expr { at: operand.at, kind: make(operand) })
+    }
+
+    fn lower_node(&mut self, expr: E) -> Result<Expr> {
+        let negated = matches!(
+            expr,
+            E::IsNotNull(_)
+                | E::IsNotTrue(_)
+                | E::IsNotFalse(_)
+                | E::IsNotUnknown(_)
+                | E::IsNotDistinctFrom(..)
+                | E::Between { negated: true, .. }
+                | E::In { negated: true, .. }
+        );
+        if chains(&expr) {
+            return Err(error!(
+                SYNTAX_ERROR,
+                "syntax error: these operators need parentheses to be combined"
+            ));
+        }
+        let lowered = match expr {
+            E::Nested(inner) => self.lower_expr(*inner)?,
+            E::Value(value) => self.lower_value(&value)?,
+            E::Identifier(name) => self.lower_column(&[name])?,
+            E::CompoundIdentifier(parts) => self.lower_column(&parts)?,
+            E::UnaryOp { op, expr } => self.lower_unary(op, *expr)?,
+            E::BinaryOp { left, op: op @ (Op::And | Op::Or), right } => {
+                self.lower_junction(*left, &op, *right)?
+            }
+            E::BinaryOp { left, op, right } => self.lower_binary(*left, &op, *right)?,
+            E::IsNull(e) | E::IsNotNull(e) => self.test(*e, ExprKind::IsNull)?,
+            E::IsTrue(e) | E::IsNotTrue(e) => self.test(*e, |e| ExprKind::Is(e, Some(true)))?,
+            E::IsFalse(e) | E::IsNotFalse(e) => self.test(*e, |e| ExprKind::Is(e, Some(false)))?,
+            E::IsUnknown(e) | E::IsNotUnknown(e) => self.test(*e, |e| ExprKind::Is(e, None))?,
+            E::IsDistinctFrom(left, right) | E::IsNotDistinctFrom(left, right) => {
+                let pair = [self.lower_expr(*left)?, self.lower_expr(*right)?];
+                Expr { at: pair[0].at, kind: ExprKind::IsDistinct(Box::new(pair)) }
+            }
+            E::Between { expr, negated: _, low, high } => {
+                let all =
+                    [self.lower_expr(*expr)?, self.lower_expr(*low)?, self.lower_expr(*high)?];
+                Expr { at: all[0].at, kind: ExprKind::Between(Box::new(all)) }
+            }
+            E::In { expr, target: theirs::InTarget::List(list), negated: _, global: false } => {
+                let list = self.lower_all(list)?;
+                self.test(*expr, |operand| ExprKind::In(operand, list))?
+            }
+            E::Case { case_token, end_token: _, operand, conditions, else_result } => {
+                let operand = operand.map(|operand| self.boxed(*operand)).transpose()?;
+                let arms = conditions
+                    .into_iter()
+                    .map(|arm| Ok((self.lower_expr(arm.condition)?, self.lower_expr(arm.result)?)))
+                    .collect::<Result<_>>()?;
+                let otherwise = else_result.map(|result| self.boxed(*result)).transpose()?;
+                let at = self.offset(index(case_token.0.span));
+                Expr { kind: ExprKind::Case { operand, arms, otherwise }, at }
+            }
+            E::Cast {
+                kind: theirs::CastKind::Cast | theirs::CastKind::DoubleColon,
+                expr,
+                data_type,
+                format: None,
+            } => {
+                let operand = self.boxed(*expr)?;
+                let ty = self.lower_type(&data_type).map_err(|error| error.at(operand.at))?;
+                Expr { at: operand.at, kind: ExprKind::Cast(operand, ty) }
+            }
+            E::TypedString(theirs::TypedString { data_type, value, uses_odbc_syntax: false }) => {
+                let operand = Box::new(self.lower_value(&value)?);
+                if !matches!(operand.kind, ExprKind::String(_)) {
+                    return Err(self.unexpected_at(index(value.span)));
+                }
+                let mut ty = self.lower_type(&data_type).map_err(|error| error.at(operand.at))?;
+                // Here, unlike in a cast, a bare `char` has no length.
+                if matches!(data_type, DataType::Char(None) | DataType::Character(None)) {
+                    ty.modifier = None;
+                }
+                Expr { at: operand.at, kind: ExprKind::Cast(operand, ty) }
+            }
+            E::Function(function) => self.lower_call(function)?,
+            other => return Err(refusal(&other)),
+        };
+        Ok(match negated {
+            true => Expr { at: lowered.at, kind: ExprKind::Not(Box::new(lowered)) },
+            false => lowered,
+        })
+    }
+
+    fn lower_value(&mut self, value: &theirs::ValueWithSpan) -> Result<Expr> {
+        let at = index(value.span);
+        self.leaf(at)?.ok_or_else(|| self.unexpected_at(at))
+    }
+
+    /// The parts of a dotted name. Only the first cannot be a reserved word.
+    pub fn lower_parts<'p>(
+        &self,
+        parts: impl IntoIterator<Item = &'p theirs::Ident>,
+    ) -> Result<Vec<Ident>> {
+        let read = |(nth, part): (usize, &theirs::Ident)| match nth {
+            0 => self.ident_at(index(part.span)),
+            _ => self.label_at(index(part.span)),
+        };
+        parts.into_iter().enumerate().map(read).collect()
+    }
+
+    fn lower_column(&mut self, parts: &[theirs::Ident]) -> Result<Expr> {
+        if let [word] = parts
+            && word.quote_style.is_none()
+            && is_session_keyword(&word.value)
+        {
+            return Err(unsupported!("{}", word.value.to_uppercase()));
+        }
+        let mut parts = self.lower_parts(parts)?;
+        let at = parts[0].at;
+        let name = parts.pop().map(|part| part.name).unwrap_or_default();
+        let table = (!parts.is_empty()).then(|| qualified(parts)).transpose()?;
+        Ok(Expr { kind: ExprKind::Column { table, name }, at })
+    }
+
+    fn lower_unary(&mut self, op: UnaryOperator, operand: E) -> Result<Expr> {
+        let operand = self.boxed(operand)?;
+        let at = operand.at;
+        let kind = match (op, &operand.kind) {
+            (UnaryOperator::Not, _) => ExprKind::Not(operand),
+            (UnaryOperator::Minus, &ExprKind::Integer { digits, negative }) => {
+                ExprKind::Integer { digits, negative: !negative }
+            }
+            (UnaryOperator::Minus, _) => ExprKind::Sign { negative: true, operand },
+            (UnaryOperator::Plus, _) => ExprKind::Sign { negative: false, operand },
+            _ => return Err(unsupported!("operator {op}").at(at)),
+        };
+        Ok(Expr { kind, at })
+    }
+
+    /// Flattens a chain of `AND`s or of `OR`s, so that its length does not count as depth.
+    fn lower_junction(&mut self, mut first: E, op: &Op, last: E) -> Result<Expr> {
+        let mut reversed = vec![last];
+        loop {
+            match first {
+                E::BinaryOp { left, op: inner, right } if inner == *op => {
+                    reversed.push(*right);
+                    first = *left;
+                }
+                other => break reversed.push(other),
+            }
+        }
+        let operands = self.lower_all(reversed.into_iter().rev())?;
+        let at = operands[0].at;
+        Ok(Expr { kind: if *op == Op::And { ExprKind::And } else { ExprKind::Or }(operands), at })
+    }
+
+    fn lower_binary(&mut self, left: E, op: &Op, right: E) -> Result<Expr> {
+        let compares = |op: &Op| matches!(operator(op), Some(Operator::Compare(_)));
+        let chained = compares(op) && matches!(&left, E::BinaryOp { op, .. } if compares(op));
+        let op = operator(op).ok_or_else(|| unsupported!("operator {op}"))?;
+        let pair = [self.lower_expr(left)?, self.lower_expr(right)?];
+        let token = self.operator_between(pair[0].at, pair[1].at, op);
+        if chained {
+            return Err(self.unexpected_at(token));
+        }
+        Ok(Expr { at: self.offset(token), kind: ExprKind::Binary(op, Box::new(pair)) })
+    }
+
+    /// The tree has no span for an operator, so this looks for it between the operands.
+    fn operator_between(&self, left: Offset, right: Offset, op: Operator) -> usize {
+        let [left, right] = [left, right].map(|at| self.tokens.partition_point(|t| t.start < at));
+        let is_it = |&at: &usize| self.spelling(at) == op.symbol() || self.spelling(at) == "!=";
+        (left..right).rev().find(is_it).unwrap_or(left)
+    }
+
+    fn lower_call(&mut self, function: theirs::Function) -> Result<Expr> {
+        let theirs::Function {
+            name,
+            uses_odbc_syntax,
+            parameters,
+            args,
+            within_group,
+            filter,
+            null_treatment,
+            over,
+        } = function;
+        let words: Vec<_> = name.0.iter().filter_map(|part| part.as_ident()).collect();
+        let Some(&first) = words.first() else { return Err(self.unexpected()) };
+        // `sqlparser` makes up the names of the keywords that take no parentheses.
+        let start = index(first.span);
+        let at = self.offset(start);
+        let keyword = (words.len() == 1 && first.quote_style.is_none()).then_some(&*first.value);
+        let refused = [
+            (over.is_some(), "window functions"),
+            (filter.is_some(), "FILTER"),
+            (!within_group.is_empty(), "WITHIN GROUP"),
+        ];
+        if let Some((_, feature)) = refused.iter().find(|(present, _)| *present) {
+            return Err(unsupported!("{feature}").at(at));
+        }
+        if uses_odbc_syntax
+            || null_treatment.is_some()
+            || parameters != theirs::FunctionArguments::None
+        {
+            return Err(self.unexpected_at(start));
+        }
+        let bare = args == theirs::FunctionArguments::None;
+        let arguments = match args {
+            theirs::FunctionArguments::None => Some(Vec::new()),
+            theirs::FunctionArguments::Subquery(_) => return Err(unsupported!("subqueries").at(at)),
+            theirs::FunctionArguments::List(list) => {
+                let theirs::FunctionArgumentList { duplicate_treatment, args, clauses } = list;
+                if duplicate_treatment == Some(theirs::DuplicateTreatment::Distinct) {
+                    return Err(unsupported!("DISTINCT in an aggregate").at(at));
+                } else if let Some(clause) = clauses.first() {
+                    return Err(unsupported!("{clause} in a function call").at(at));
+                }
+                let arguments = self.lower_arguments(args)?;
+                if arguments.is_none() && duplicate_treatment.is_some() {
+                    return Err(self.unexpected_at(start + 2 * words.len() + 1));
+                }
+                arguments
+            }
+        };
+        let kind = match (keyword, arguments) {
+            (Some(word @ ("current_timestamp" | "localtimestamp")), Some(arguments)) => {
+                let precision = match arguments[..] {
+                    [] if bare => None,
+                    [Expr { kind: ExprKind::Integer { digits, negative: false }, .. }] => {
+                        Some(digits)
+                    }
+                    _ => return Err(self.unexpected_at(start + 2)),
+                };
+                let name = if word == "localtimestamp" { "timestamp" } else { "timestamptz" };
+                ExprKind::Now(Type::named(name, precision.map(|digits| digits.min(6) as i64))?)
+            }
+            (Some("coalesce"), Some(arguments)) if !arguments.is_empty() => {
+                ExprKind::Coalesce(arguments)
+            }
+            (Some("coalesce"), _) => return Err(self.unexpected_at(start + 2)),
+            (Some(word), _)
+                if is_session_keyword(word) || keywords::class(word) == Some(Class::ColumnName) =>
+            {
+                return Err(unsupported!("{}", word.to_uppercase()).at(at));
+            }
+            (Some(word), _) if keywords::class(word) == Some(Class::Reserved) => {
+                return Err(self.unexpected_at(start));
+            }
+            (_, arguments) => {
+                let parts = words.iter().map(|word| self.label_at(index(word.span)));
+                ExprKind::Call(Box::new(qualified(parts.collect::<Result<_>>()?)?), arguments)
+            }
+        };
+        Ok(Expr { kind, at })
+    }
+
+    /// Returns `None` for `(*)`.
+    pub fn lower_arguments(&mut self, args: Vec<theirs::FunctionArg>) -> Result<Option<Vec<Expr>>> {
+        use theirs::{FunctionArg::Unnamed, FunctionArgExpr as Argument};
+        if let [Unnamed(Argument::Wildcard)] = args[..] {
+            return Ok(None);
+        }
+        let lower = |argument| match argument {
+            Unnamed(Argument::Expr(expr)) => self.lower_expr(expr),
+            Unnamed(Argument::QualifiedWildcard(_)) => Err(unsupported!("whole-row references")),
+            _ => Err(error!(SYNTAX_ERROR, "syntax error in the arguments of a function")),
+        };
+        args.into_iter().map(lower).collect::<Result<_>>().map(Some)
+    }
+}
+
+/// Whether an operator has another of its level on the left, where the grammar forbids that.
+fn chains(expr: &E) -> bool {
+    match expr {
+        E::Between { expr, .. } | E::In { expr, .. } => matches!(**expr, E::Between { .. }),
+        E::IsNull(left)
+        | E::IsNotNull(left)
+        | E::IsTrue(left)
+        | E::IsNotTrue(left)
+        | E::IsFalse(left)
+        | E::IsNotFalse(left)
+        | E::IsUnknown(left)
+        | E::IsNotUnknown(left)
+        | E::IsDistinctFrom(left, _)
+        | E::IsNotDistinctFrom(left, _) => {
+            matches!(**left, E::IsDistinctFrom(..) | E::IsNotDistinctFrom(..))
+        }
+        _ => false,
+    }
+}
+
+pub(super) fn is_session_keyword(word: &str) -> bool {
+    "current_catalog current_date current_role current_schema current_time current_user localtime \
+     session_user system_user user"
+        .split(' ')
+        .any(|keyword| keyword == word)
+}
+
+fn operator(op: &Op) -> Option<Operator> {
+    Some(match op {
+        Op::Eq => Operator::Compare(Comparison::Eq),
+        Op::NotEq => Operator::Compare(Comparison::NotEq),
+        Op::Lt => Operator::Compare(Comparison::Lt),
+        Op::LtEq => Operator::Compare(Comparison::LtEq),
+        Op::Gt => Operator::Compare(Comparison::Gt),
+        Op::GtEq => Operator::Compare(Comparison::GtEq),
+        Op::Plus => Operator::Arithmetic(Arithmetic::Add),
+        Op::Minus => Operator::Arithmetic(Arithmetic::Subtract),
+        Op::Multiply => Operator::Arithmetic(Arithmetic::Multiply),
+        Op::Divide => Operator::Arithmetic(Arithmetic::Divide),
+        Op::Modulo => Operator::Arithmetic(Arithmetic::Remainder),
+        Op::StringConcat => Operator::Concat,
+        _ => return None,
+    })
+}
+
+/// Names the feature that an expression needs. What has no name here is not PostgreSQL's.
+fn refusal(expr: &E) -> Error {
+    let feature = match expr {
+        E::Subquery(_) | E::Exists { .. } | E::In { target: theirs::InTarget::Subquery(_), .. } => {
+            "subqueries"
+        }
+        E::Like { .. } => "LIKE",
+        E::ILike { .. } => "ILIKE",
+        E::SimilarTo { .. } => "SIMILAR TO",
+        E::AnyOp { .. } => "ANY",
+        E::AllOp { .. } => "ALL",
+        E::Array(_) => "arrays",
+        E::Tuple(_) => "row constructors",
+        E::CompoundFieldAccess { .. } => "composite values",
+        E::QualifiedWildcard(..) => "whole-row references",
+        E::Interval(_) => "type interval",
+        E::Collate { .. } => "COLLATE",
+        E::AtTimeZone { .. } => "AT TIME ZONE",
+        E::Extract { .. } => "EXTRACT",
+        E::Position { .. } => "POSITION",
+        E::Substring { .. } => "SUBSTRING",
+        E::Trim { .. } => "TRIM",
+        E::Overlay { .. } => "OVERLAY",
+        E::IsJson { .. } => "IS JSON",
+        E::IsNormalized { .. } => "IS NORMALIZED",
+        _ => return error!(SYNTAX_ERROR, "syntax error in an expression"),
+    };
+    unsupported!("{feature}")
+}

@@ -1,0 +1,71 @@
+//! Work that is too large for the event loop or for memory, and data that outlives the engine.
+
+use futures_lite::future::block_on;
+use quietline_sql::{Context, Engine};
+
+use crate::client::Client;
+
+#[test]
+fn sorts_and_key_builds_spill_to_disk() {
+    let mut client = Client::new();
+    // 50 MB of rows. The multiplier is coprime to the modulus, so the ids are a permutation.
+    let filler = "x".repeat(500);
+    client.run(&format!(
+        "CREATE TABLE t (id int, n int, filler text); \
+         INSERT INTO t SELECT n * 7919 % 100000, n, '{filler}' FROM generate_series(0, 99999) n"
+    ));
+    let ascending: Vec<_> = (0..100_000).map(|id| format!("{id} 500")).collect();
+    assert!(client.run("SELECT id, length(filler) FROM t ORDER BY id") == ascending);
+    assert_eq!(
+        client.run("SELECT id FROM t ORDER BY id DESC LIMIT 2 OFFSET 1000"),
+        ["98999", "98998"]
+    );
+    client.run("ALTER TABLE t ADD PRIMARY KEY (id)");
+    assert!(client.run("SELECT id, length(filler) FROM t") == ascending);
+    assert_eq!(client.run("SELECT n FROM t WHERE id = 7919"), ["1"]);
+    assert_eq!(
+        client.run("UPDATE t SET id = -id WHERE id % 10 = 1; SELECT min(id), count(*) FROM t"),
+        ["-99991 100000"]
+    );
+}
+
+#[test]
+fn long_lists_work() {
+    let mut client = Client::new();
+    let list = |n, item: fn(i32) -> String, separator| {
+        (0..n).map(item).collect::<Vec<_>>().join(separator)
+    };
+    client.run("CREATE TABLE t (id int PRIMARY KEY, body text)");
+    client.run(&format!(
+        "INSERT INTO t VALUES {}",
+        list(50_000, |n| format!("({n}, 'r' || -{n})"), ",")
+    ));
+    let count = |filter| format!("SELECT count(*) FROM t WHERE id < 100 AND ({filter})");
+    assert_eq!(
+        client.run(&count(format!("id IN ({})", list(10_000, |n| (2 * n).to_string(), ",")))),
+        ["50"]
+    );
+    assert_eq!(client.run(&count(list(10_000, |n| format!("id = {}", 4 * n), " OR "))), ["25"]);
+}
+
+#[test]
+fn tables_and_row_ids_survive_a_restart() {
+    let folder = tempfile::tempdir().unwrap();
+    for round in 1..=3 {
+        let engine =
+            Engine::open(quietline::Options::new().open(folder.path().join("data")).unwrap())
+                .unwrap();
+        let mut client = Client::connect(&Context::new(&engine));
+        client.run(&format!(
+            "CREATE TABLE IF NOT EXISTS log (n int); CREATE TABLE t{round} (k text PRIMARY KEY)"
+        ));
+        client.run(&format!(
+            "INSERT INTO log VALUES ({round}); INSERT INTO t{round} VALUES ('kept')"
+        ));
+        assert_eq!(client.run("SELECT n FROM log").concat(), "123"[..round]);
+        assert_eq!(client.run("SELECT k FROM t1 WHERE k = 'kept'"), ["kept"]);
+        client.run("BEGIN; DELETE FROM log; DROP TABLE t1");
+        block_on(client.session.close());
+        engine.close().unwrap();
+    }
+}

@@ -1,0 +1,136 @@
+//! Sessions that wait for one another. Most share a thread, as they do on an event loop.
+
+use std::pin::pin;
+
+use futures_lite::future::{block_on, poll_once, zip};
+use quietline_sql::{Context, Result};
+
+use crate::client::{Client, Output, code, engine};
+
+fn pair() -> [Client; 2] {
+    let context = Context::new(&engine());
+    let mut clients = [(); 2].map(|()| Client::connect(&context));
+    clients[0]
+        .run("CREATE TABLE t (id int PRIMARY KEY, n int); INSERT INTO t VALUES (1, 10), (2, 20)");
+    clients
+}
+
+/// Runs `second`, which must wait for the open transaction that ran `first` to commit.
+fn after(first: &str, second: &str) -> (Result<Output>, Vec<String>) {
+    let [mut a, mut b] = pair();
+    a.run(&format!("BEGIN; {first}"));
+    let mut waiting = pin!(b.query(second));
+    // A text yields between its statements, so one poll may not reach the wait.
+    for _ in 0..10 {
+        assert!(block_on(poll_once(&mut waiting)).is_none(), "{second} did not wait");
+    }
+    a.run("COMMIT");
+    (block_on(waiting), a.run("SELECT * FROM t ORDER BY id"))
+}
+
+#[test]
+fn read_committed_checks_again_on_the_newest_row() {
+    let add = "UPDATE t SET n = n + 1 WHERE id = 1";
+    for (first, second, tag, rows) in [
+        (add, add, "UPDATE 1", "1 12, 2 20"),
+        (add, "UPDATE t SET n = 0 WHERE n = 10", "UPDATE 0", "1 11, 2 20"),
+        (add, "DELETE FROM t WHERE n < 15", "DELETE 1", "2 20"),
+        (add, "UPDATE t SET id = n WHERE id = 1", "UPDATE 1", "2 20, 11 11"),
+        ("DELETE FROM t WHERE id = 1", add, "UPDATE 0", "2 20"),
+        ("UPDATE t SET id = 3 WHERE id = 1", add, "UPDATE 0", "2 20, 3 10"),
+        ("UPDATE t SET id = 3 WHERE id = 1", "UPDATE t SET n = n + 1", "UPDATE 2", "2 21, 3 11"),
+        ("DELETE FROM t WHERE id = 1", "INSERT INTO t VALUES (1, 5)", "INSERT 0 1", "1 5, 2 20"),
+        ("SELECT 1 FROM t FOR UPDATE", add, "UPDATE 1", "1 11, 2 20"),
+    ] {
+        let (output, table) = after(first, second);
+        assert_eq!(
+            (output.unwrap().events.join(""), table.join(", ")),
+            (tag.into(), rows.into()),
+            "{second}"
+        );
+    }
+    let locked = |sql| after(add, sql).0.unwrap().lines();
+    assert_eq!(locked("SELECT n FROM t WHERE id = 1 FOR UPDATE"), ["11"]);
+    assert_eq!(locked("SELECT n FROM t WHERE n % 10 = 0 ORDER BY n LIMIT 1 FOR UPDATE"), ["20"]);
+}
+
+#[test]
+fn a_waiter_can_lose() {
+    let add = "UPDATE t SET n = n + 1";
+    assert_eq!(
+        code(
+            after(
+                add,
+                &format!("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1; {add}")
+            )
+            .0
+        ),
+        "40001"
+    );
+    assert_eq!(code(after("INSERT INTO t VALUES (3)", "INSERT INTO t VALUES (3)").0), "23505");
+    assert_eq!(code(after("CREATE TABLE u ()", "CREATE TABLE u ()").0), "42P07");
+}
+
+#[test]
+fn a_statement_that_waited_for_ddl_sees_its_result() {
+    let replace = "DROP TABLE t; CREATE TABLE t (n int, id int); INSERT INTO t VALUES (5, 1)";
+    assert_eq!(after(replace, "SELECT n FROM t WHERE id = 1").0.unwrap().lines(), ["5"]);
+    assert_eq!(after(replace, "ALTER TABLE t ADD PRIMARY KEY (n)").1, ["5 1"]);
+    assert_eq!(after("TRUNCATE t", "SELECT count(*) FROM t").0.unwrap().lines(), ["0"]);
+    assert!(after("SELECT * FROM t", "TRUNCATE t").1.is_empty());
+}
+
+#[test]
+fn a_deadlock_fails_one_side() {
+    let [mut a, mut b] = pair();
+    let lock = |id| format!("UPDATE t SET n = 0 WHERE id = {id}");
+    a.run(&format!("BEGIN; {}", lock(1)));
+    b.run(&format!("BEGIN; {}", lock(2)));
+    let (a, b) = block_on(zip(a.query(&lock(2)), b.query(&lock(1))));
+    let failures: Vec<_> =
+        [a, b].into_iter().filter_map(Result::err).map(|e| e.code().as_str()).collect();
+    assert_eq!(failures, ["40P01"]);
+}
+
+#[test]
+fn a_long_statement_shares_its_thread_and_can_be_abandoned() {
+    for endless in [
+        "SELECT count(*) FROM generate_series(1, 9000000000000)",
+        "SELECT * FROM generate_series(1, 9000000000000)",
+        "INSERT INTO t SELECT n FROM generate_series(3, 2000000000) n",
+    ] {
+        let [mut a, mut b] = pair();
+        a.run("BEGIN; UPDATE t SET n = 0");
+        assert!(block_on(poll_once(a.query(endless))).is_none());
+        block_on(a.session.close());
+        assert_eq!(b.run("UPDATE t SET n = n + 1; SELECT n FROM t"), ["11", "21"]);
+    }
+}
+
+#[test]
+fn transfers_on_many_threads_keep_the_total() {
+    let engine = engine();
+    let mut client = Client::connect(&Context::new(&engine));
+    client.run("CREATE TABLE t (id int PRIMARY KEY, n int); CREATE TABLE log (n int); CREATE TABLE other ()");
+    client.run("INSERT INTO t SELECT id, 0 FROM generate_series(0, 3) id");
+    std::thread::scope(|scope| {
+        for seed in 0..4 {
+            let engine = &engine;
+            scope.spawn(move || {
+                let (mut client, mut random) =
+                    (Client::connect(&Context::new(engine)), fastrand::Rng::with_seed(seed));
+                for round in 0..200 {
+                    let (id, n) = (random.i32(0..4), random.i32(-99..99));
+                    client.run("BEGIN");
+                    client.run(&format!("UPDATE t SET n = n + {n} WHERE id = {id}"));
+                    client.run(&format!("INSERT INTO log VALUES ({n})"));
+                    client.run(if round % 10 == 0 { "ROLLBACK; TRUNCATE other" } else { "COMMIT" });
+                }
+            });
+        }
+    });
+    assert_eq!(
+        client.run("SELECT sum(n), 720 FROM t"),
+        client.run("SELECT sum(n), count(*) FROM log")
+    );
+}

@@ -1,0 +1,108 @@
+//! No text may panic the engine or overflow its stack.
+
+use crate::client::Client;
+
+#[test]
+fn deep_statements_get_an_error() {
+    let mut client = Client::new();
+    // The smaller sizes are under the limit on tokens, so they reach the parser and the binder.
+    for n in [600, 20_000, 100_000] {
+        for (open, middle, close) in [
+            ("(", "1", ")"),
+            ("(", "", ""),
+            ("1 + ", "1", ""),
+            ("1 + ", "", ""),
+            ("- ", "1", ""),
+            ("NOT ", "true", ""),
+            ("", "1", "::int"),
+            ("", "1", " IS NULL"),
+            ("abs(", "1", ")"),
+            ("(SELECT ", "1", ")"),
+            ("CASE WHEN true THEN ", "1", " END"),
+            ("1, 2 UNION SELECT ", "1", ""),
+            ("* FROM (SELECT ", "1", ") t"),
+            ("", "* FROM t", " JOIN t"),
+            ("", "a", ".a"),
+        ] {
+            let code =
+                client.fails(&format!("SELECT {}{middle}{}", open.repeat(n), close.repeat(n)));
+            assert!(["54001", "42601", "0A000"].contains(&code), "{open}{middle}{close}: {code}");
+        }
+    }
+    // A parser that backtracks could take exponential time to reject these.
+    for open in [
+        "(",
+        "(SELECT ",
+        "(SELECT * FROM (",
+        "* FROM ((",
+        "* FROM (t JOIN (",
+        "CAST(",
+        "CASE ",
+        "NOT (",
+        "1 IN (",
+        "1 IN ((",
+        "1 = ANY(",
+        "position(",
+        "substring(",
+        "trim(",
+        "extract(",
+        "overlay(",
+        "char(",
+        "exists(",
+        "ARRAY(",
+        "f(",
+        "f(a.",
+        "a.f(",
+        "timestamp(",
+        "row(",
+        "current_timestamp(",
+        "1 FROM f(",
+    ] {
+        client.fails(&format!("SELECT {} 1 1", open.repeat(60)));
+    }
+    let doubling =
+        format!("SELECT {}true{}", "(".repeat(60), " BETWEEN false AND true)".repeat(60));
+    assert_eq!(client.fails(&doubling), "54001");
+    assert_eq!(
+        client.run(&format!("SELECT n{} FROM generate_series(1, 1) n", " + n".repeat(490))),
+        ["491"]
+    );
+    assert_eq!(client.run(&format!("SELECT {}1{}", "(".repeat(400), ")".repeat(400))), ["1"]);
+}
+
+#[test]
+fn mutated_statements_never_panic() {
+    let scripts = [
+        include_str!("scripts/expressions.slt"),
+        include_str!("scripts/select.slt"),
+        include_str!("scripts/syntax.slt"),
+        include_str!("scripts/schema.slt"),
+        include_str!("scripts/modify.slt"),
+        include_str!("scripts/settings.slt"),
+        include_str!("scripts/timestamps.slt"),
+        include_str!("scripts/unsupported.slt"),
+    ];
+    let is_statement = |line: &&str| line.starts_with(char::is_uppercase) && !line.contains("COPY");
+    let statements: Vec<_> =
+        scripts.iter().flat_map(|script| script.lines()).filter(is_statement).collect();
+    let pieces = |sql: &'static str| sql.split_inclusive([' ', '(', ')', ',', '\'', '-', ':']);
+    let mut words: Vec<_> = statements.iter().copied().flat_map(pieces).collect();
+    words.extend(["é", "\\", "\"", "$", "$1", "\0", "/*", "E'\\", "\\u", "."].repeat(100));
+    let (mut client, mut random, mut accepted) = (Client::new(), fastrand::Rng::with_seed(3), 0);
+    client.run("CREATE TABLE t (id int PRIMARY KEY, a int, b text, c char(3))");
+    for _ in 0..40_000 {
+        let mut sql: Vec<_> = pieces(random.choice(&statements).unwrap()).collect();
+        for _ in 0..random.u8(1..4) {
+            let at = random.usize(..=sql.len());
+            let removed = at..sql.len().min(at + random.usize(..2));
+            sql.splice(removed, random.choice(&words).copied().filter(|_| random.u8(..4) > 0));
+        }
+        let sql = sql.concat();
+        // Preparing does all but run, so nothing here can take long or change the table.
+        match client.prepare("", &sql, &[]) {
+            Ok(()) => accepted += 1,
+            Err(error) => assert!(!error.code().as_str().starts_with("XX"), "{sql}: {error}"),
+        }
+    }
+    assert!(accepted > 1000, "only {accepted} statements were valid");
+}
