@@ -305,3 +305,18 @@ fn a_load_builds_full_nodes_on_every_level() {
             .all(|n| view.get(&table, &n).unwrap() == (n % 3 == 0).then_some([(n / 3) as u8; 400]))
     );
 }
+
+#[test]
+fn the_longest_keys_keep_the_height_logarithmic_in_any_order() {
+    let orders: [fn(u16) -> u16; 3] =
+        [|n| n, |n| 999 - n, |n| if n % 2 == 0 { n / 2 } else { 999 - n / 2 }];
+    for order in orders {
+        let db = in_memory(64, &[]);
+        let table: Bytes = db.table("t").unwrap();
+        let key = |stem: u8, n| [&[stem; MAX_KEY_LEN - 2][..], &order(n).to_be_bytes()].concat();
+        db.transact(|tx| (0..3000).try_for_each(|n| tx.put(&table, &key(n as u8 % 3, n / 3), &[])))
+            .unwrap();
+        let census = &audit(&db)[0];
+        assert!(census.height <= 11, "{census:?}");
+    }
+}

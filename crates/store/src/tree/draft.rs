@@ -30,16 +30,18 @@ impl Draft {
     pub(super) fn of(node: Node<impl Bytes>) -> Draft {
         let mut draft = Draft::new(node.header.level);
         draft.bytes.reserve(2 * PAGE_SIZE);
-        node.append_lower(&mut draft.lower);
-        draft.extend(node);
+        let mut lower = Vec::new();
+        node.append_lower(&mut lower);
+        draft.extend(&lower, node);
+        draft.lower = lower;
         draft
     }
 
-    /// Adds the entries of the node that follows, and takes its upper fence.
-    pub(super) fn extend(&mut self, node: Node<impl Bytes>) {
+    /// Adds the entries of the node that follows from `lower` on, and takes its upper fence.
+    pub(super) fn extend(&mut self, lower: &[u8], node: Node<impl Bytes>) {
         for index in 0..node.count() {
             if self.level > 0 && index == 0 {
-                node.append_lower(&mut self.bytes);
+                self.bytes.extend_from_slice(lower);
             } else {
                 node.append_key(index, &mut self.bytes);
             }
@@ -119,8 +121,11 @@ impl Draft {
         let mut header = Header::empty(self.level, fences.lower, fences.upper);
         let mut put =
             |offset: usize, bytes: &[u8]| page[offset..offset + bytes.len()].copy_from_slice(bytes);
-        put(header.lower_offset(), fences.lower);
-        put(header.upper_offset(), fences.upper.unwrap_or_default());
+        put(header.lower_offset(), node::stored_fence(self.level, fences.lower));
+        put(
+            header.upper_offset(),
+            node::stored_fence(self.level, fences.upper.unwrap_or_default()),
+        );
         for index in entries.clone() {
             let (suffix, payload) =
                 (self.suffix(index, entries.start, header.prefix.into()), self.payload(index));

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use quietline_sync::block_on;
 
 use super::draft::Draft;
+use super::node::stored_fence;
 use super::overflow::{Overflow, PIECE};
 use super::space::{self, Space};
 use super::{Node, ROOT_BLOCK, Tree, part};
@@ -71,11 +72,9 @@ impl Tree<'_> {
         }))?;
         let node = Node::new(page.as_slice());
         let draft = Draft::of(node);
-        assert_eq!(
-            (draft.lower.as_slice(), draft.upper.as_deref()),
-            (lower, upper),
-            "fences of block {block}"
-        );
+        let stored = |fence| stored_fence(draft.level, fence);
+        let fences = (draft.lower.as_slice(), draft.upper.as_deref());
+        assert_eq!(fences, (stored(lower), upper.map(stored)), "fences of block {block}");
         assert_eq!(
             draft.spare(0..draft.len(), draft.fences()),
             Some(node.free()),
@@ -86,7 +85,7 @@ impl Tree<'_> {
         census.free_bytes += node.free();
         assert!(draft.level == 0 || draft.len() > 0, "inner block {block} has no child");
         for index in 0..draft.len() {
-            let key = draft.key(index);
+            let key = if draft.level > 0 && index == 0 { lower } else { draft.key(index) };
             let next = if index + 1 < draft.len() { Some(draft.key(index + 1)) } else { upper };
             assert!(lower <= key && next.is_none_or(|next| key < next), "order of block {block}");
             let slot = node.slot(index);

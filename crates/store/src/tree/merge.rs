@@ -46,7 +46,9 @@ impl<'a> Tree<'a> {
         let (left_node, right_node) = (Node::new(left.page()), Node::new(victim.page()));
         let one_is_empty = left_node.count().min(right_node.count()) == 0;
         let mut draft = Draft::of(left_node);
-        draft.extend(right_node);
+        let mut fence = Vec::new();
+        entries.append_key(right, &mut fence);
+        draft.extend(&fence, right_node);
         parent.validate().and(left.validate()).and(victim.validate())?;
         let wanted = if one_is_empty { 0 } else { ROOM_AFTER_MERGE };
         if draft.spare(0..draft.len(), draft.fences()).is_none_or(|spare| spare < wanted) {

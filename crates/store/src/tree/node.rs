@@ -11,7 +11,8 @@
 //! others follow the payload in its cell. Cells and fences start on multiples of eight.
 //!
 //! An inner node's payloads are block numbers. An entry's key is its child's lower fence, except
-//! that the first one, which would repeat the node's own, is cut to the prefix.
+//! that the first one, which would repeat the node's own, is cut to the prefix. Its fences serve only
+//! to give the prefix, and are cut to [`MAX_INNER_FENCE`].
 
 use std::cmp::Ordering;
 
@@ -24,6 +25,9 @@ pub(super) const SLOTS: usize = 40;
 pub(super) const HEAD: usize = 4;
 /// The most bytes of key and payload in one entry: two such, and two fences, fit in any node.
 pub(crate) const MAX_ENTRY: usize = 2040;
+/// This leaves room for four children under the longest keys. With three, a split could leave a full
+/// node on the path of the next, and the tree could grow a level with each.
+const MAX_INNER_FENCE: usize = 1024;
 /// The length of an upper fence that lies above all keys.
 const UNBOUNDED: u16 = u16::MAX;
 
@@ -95,6 +99,8 @@ pub(super) struct Header {
 
 impl Header {
     pub(super) fn empty(level: u8, lower: &[u8], upper: Option<&[u8]>) -> Header {
+        let (lower, upper) =
+            (stored_fence(level, lower), upper.map(|upper| stored_fence(level, upper)));
         let mut header = Header {
             kind: Kind::Node as u8,
             level,
@@ -223,6 +229,10 @@ fn head_of(suffix: &[u8]) -> u32 {
 #[inline]
 pub(super) fn tail_of(suffix: &[u8]) -> &[u8] {
     suffix.get(HEAD..).unwrap_or_default()
+}
+
+pub(super) fn stored_fence(level: u8, fence: &[u8]) -> &[u8] {
+    if level == 0 { fence } else { &fence[..fence.len().min(MAX_INNER_FENCE)] }
 }
 
 pub(super) fn common_prefix(a: &[u8], b: &[u8]) -> usize {

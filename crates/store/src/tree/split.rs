@@ -83,9 +83,9 @@ impl Tree<'_> {
 
 /// In the middle, unless inserts are ascending: then where they are, which leaves full pages behind.
 fn preferred_cut(draft: &Draft, node: &Node<impl super::Bytes>, key: &[u8]) -> usize {
+    let (len, leaf) = (draft.len(), draft.level == 0);
     if let Err(index) = node.search(key)
-        && (index == draft.len()
-            || index == node.header.next_insert.into() && index >= draft.len() / 2)
+        && (index == len || leaf && index == node.header.next_insert.into() && index >= len / 2)
     {
         return index;
     }
@@ -95,7 +95,9 @@ fn preferred_cut(draft: &Draft, node: &Node<impl super::Bytes>, key: &[u8]) -> u
         half = half.saturating_sub(size(index));
         half == 0
     };
-    (0..draft.len()).find(passes_half).map_or(0, |index| index + 1)
+    let middle = (0..len).find(passes_half).map_or(0, |index| index + 1);
+    // Two children on each side keep the height logarithmic.
+    if leaf { middle } else { middle.min(len.saturating_sub(2)).max(2) }
 }
 
 /// The cut nearest to `preferred` at which both halves fit, with the new fence in each.
