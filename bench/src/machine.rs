@@ -59,9 +59,7 @@ pub(crate) fn hardware_threads() -> usize {
 fn field(file: &str, name: &str) -> Option<String> {
     let text = fs::read_to_string(file).ok()?;
     let mut fields = text.lines().filter_map(|line| line.split_once(':'));
-    fields
-        .find(|(key, _)| key.trim() == name)
-        .map(|(_, value)| value.trim().to_owned())
+    fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim().to_owned())
 }
 
 /// The type of the innermost mount around `dir`.
@@ -73,7 +71,5 @@ fn file_system(dir: &Path) -> Option<String> {
         let (point, kind) = (fields.next()?, fields.next()?);
         dir.starts_with(point).then_some((point.len(), kind))
     });
-    around
-        .max_by_key(|(depth, _)| *depth)
-        .map(|(_, kind)| kind.to_owned())
+    around.max_by_key(|(depth, _)| *depth).map(|(_, kind)| kind.to_owned())
 }

@@ -3,6 +3,7 @@
 //! A *suite* sets its systems up and hands each workload to [`runner::Runner::compare`], which owns
 //! the method. Whatever was measured ends in one [`report::Report`].
 
+mod embedded;
 mod machine;
 mod options;
 mod pgbench;
@@ -37,16 +38,17 @@ fn main() -> ExitCode {
 }
 
 fn measure(options: &Options) -> Result<()> {
+    embedded::check_built(options)?;
     process::catch_signals()?;
     let mut runner = Runner::new(options)?;
-    let outcome = pgbench::run(options, &mut runner);
+    let outcome =
+        pgbench::run(options, &mut runner).and_then(|()| embedded::run(options, &mut runner));
 
     // A failure late in a long run does not discard the workloads before it.
     let report = runner.finish(outcome.as_ref().err());
     if report.comparisons.is_empty() {
-        return outcome.and(Err(anyhow::anyhow!(
-            "none of the chosen systems runs the chosen workloads"
-        )));
+        return outcome
+            .and(Err(anyhow::anyhow!("none of the chosen systems runs the chosen workloads")));
     }
     print!("{}", report.markdown());
     let path = report.save(options.json.as_deref())?;

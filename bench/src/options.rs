@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum, value_parser};
 
+/// The bound on each system's log, high enough that it forces no checkpoint in a run.
+pub(crate) const MAX_LOG_GB: u64 = 8;
+
 /// Measures Quietline beside its rivals, and prints a Markdown table.
 #[derive(Parser)]
 #[command(after_help = "Examples:
@@ -33,6 +36,14 @@ pub(crate) struct Options {
     /// pgbench's scale: 100,000 accounts each
     #[arg(long, default_value_t = 100, value_parser = value_parser!(u32).range(1..=20_000))]
     pub scale: u32,
+
+    /// The rows of the library workloads, of 100 bytes each
+    #[arg(long, default_value_t = 2_000_000, value_parser = value_parser!(u32).range(1000..))]
+    pub rows: u32,
+
+    /// How the library workloads choose their keys
+    #[arg(long, value_delimiter = ',', default_value = "uniform,zipfian")]
+    pub keys: Vec<Distribution>,
 
     /// Each system's buffer pool, in MB
     #[arg(long, value_name = "MB", default_value_t = 2048)]
@@ -83,6 +94,14 @@ pub(crate) enum Workload {
     Tpcb,
     /// The same at scale 1, where every transaction updates one row, with 64 clients
     TpcbHot,
+    /// Library: a snapshot and one get, on 1, 2 and 16 threads
+    Get,
+    /// Library: a snapshot and a range of 100 rows, on 1 thread
+    Scan,
+    /// Library: a transaction that reads and rewrites one row durably, on 1 and 16 threads
+    Update,
+    /// Library: the same without waiting for a flush, on 2 and 16 threads
+    UpdateNoFlush,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -91,6 +110,17 @@ pub(crate) enum System {
     Postgres,
     /// The do-nothing server
     Null,
+    Lmdb,
+    Redb,
+    Fjall,
+    Rocksdb,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Distribution {
+    Uniform,
+    /// Skewed as in YCSB, and run only on a workload's highest number of threads
+    Zipfian,
 }
 
 impl System {
@@ -100,6 +130,10 @@ impl System {
             Self::Quietline => "Quietline",
             Self::Postgres => "PostgreSQL",
             Self::Null => "Do-nothing",
+            Self::Lmdb => "LMDB",
+            Self::Redb => "redb",
+            Self::Fjall => "fjall",
+            Self::Rocksdb => "RocksDB",
         }
     }
 }
@@ -115,10 +149,6 @@ impl Options {
 
     /// The client counts to run a workload with, given its own.
     pub fn clients_or<'a>(&'a self, own: &'a [u32]) -> &'a [u32] {
-        if self.clients.is_empty() {
-            own
-        } else {
-            &self.clients
-        }
+        if self.clients.is_empty() { own } else { &self.clients }
     }
 }

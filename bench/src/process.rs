@@ -60,10 +60,7 @@ impl Process {
     pub fn spawn(command: &mut Command, stop: Signal) -> Result<Self> {
         let name = command.get_program().to_string_lossy().into_owned();
         let (stdout, stderr) = (tempfile::tempfile()?, tempfile::tempfile()?);
-        command
-            .stdin(Stdio::null())
-            .stdout(stdout.try_clone()?)
-            .stderr(stderr.try_clone()?);
+        command.stdin(Stdio::null()).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
         // In a group of its own, a child is stopped by the harness and not by the terminal.
         command.process_group(0);
         // The user's settings must neither redirect a client nor tune a server.
@@ -80,21 +77,11 @@ impl Process {
         // SAFETY: the closure makes one system call and allocates nothing, as is required after a fork.
         unsafe {
             command.pre_exec(move || {
-                Ok(rustix::process::set_parent_process_death_signal(Some(
-                    stop,
-                ))?)
+                Ok(rustix::process::set_parent_process_death_signal(Some(stop))?)
             });
         }
-        let child = command
-            .spawn()
-            .with_context(|| format!("cannot run {name}"))?;
-        Ok(Self {
-            name,
-            child,
-            stop,
-            stdout,
-            stderr,
-        })
+        let child = command.spawn().with_context(|| format!("cannot run {name}"))?;
+        Ok(Self { name, child, stop, stdout, stderr })
     }
 
     /// Waits until `ready` succeeds. Fails if the program ends first, or takes too long.

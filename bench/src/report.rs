@@ -98,17 +98,8 @@ impl Entry {
     }
 
     fn latency_cell(&self) -> Option<String> {
-        let Latency {
-            p50_ns,
-            p99_ns,
-            p999_ns,
-            ..
-        } = *self.latency.as_ref()?;
-        Some(
-            [p50_ns, p99_ns, p999_ns]
-                .map(|ns| three_digits(ns as f64 / 1e3))
-                .join(" / "),
-        )
+        let Latency { p50_ns, p99_ns, p999_ns, .. } = *self.latency.as_ref()?;
+        Some([p50_ns, p99_ns, p999_ns].map(|ns| three_digits(ns as f64 / 1e3)).join(" / "))
     }
 }
 
@@ -121,12 +112,8 @@ impl Comparison {
 impl Report {
     pub fn new(options: &Options, machine: Machine) -> Self {
         Self {
-            started: SystemTime::now()
-                .duration_since(UNIX_EPOCH)
-                .map_or(0, |time| time.as_secs()),
-            command: std::env::args_os()
-                .map(|arg| arg.to_string_lossy().into_owned())
-                .collect(),
+            started: SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_secs()),
+            command: std::env::args_os().map(|arg| arg.to_string_lossy().into_owned()).collect(),
             runs: options.runs,
             seconds: options.seconds,
             memory_mb: options.memory,
@@ -162,10 +149,8 @@ impl Report {
     /// Writes the JSON, and returns where.
     pub fn save(&self, path: Option<&Path>) -> Result<PathBuf> {
         let results = Path::new(env!("CARGO_MANIFEST_DIR")).join("results");
-        let path = path.map_or_else(
-            || results.join(format!("{}.json", self.started)),
-            Path::to_owned,
-        );
+        let path =
+            path.map_or_else(|| results.join(format!("{}.json", self.started)), Path::to_owned);
         let json = serde_json::to_string_pretty(self)? + "\n";
         path.parent()
             .map_or(Ok(()), fs::create_dir_all)
@@ -184,17 +169,11 @@ fn rates(suite: &[Comparison], systems: &[&str]) -> String {
     let rows = suite.iter().map(|row| {
         let rate = |system: &&str| row.entry(system).map(Entry::rate_cell);
         let ratio = |rival: &&str| {
-            Some(format!(
-                "{:.2}×",
-                row.entry(subject)?.median / row.entry(rival)?.median
-            ))
+            Some(format!("{:.2}×", row.entry(subject)?.median / row.entry(rival)?.median))
         };
         let cells = systems.iter().map(rate).chain(rivals.iter().map(ratio));
         let names = [row.workload.clone(), row.unit.to_owned()];
-        names
-            .into_iter()
-            .chain(cells.map(Option::unwrap_or_default))
-            .collect()
+        names.into_iter().chain(cells.map(Option::unwrap_or_default)).collect()
     });
     table(head, rows.collect())
 }
@@ -202,40 +181,23 @@ fn rates(suite: &[Comparison], systems: &[&str]) -> String {
 fn latencies(suite: &[Comparison], systems: &[&str]) -> String {
     let mut head = vec!["Latency in µs: p50 / p99 / p99.9".to_owned()];
     head.extend(systems.iter().map(ToString::to_string));
-    let timed = suite
-        .iter()
-        .filter(|row| row.entries.iter().any(|entry| entry.latency.is_some()));
+    let timed = suite.iter().filter(|row| row.entries.iter().any(|entry| entry.latency.is_some()));
     let rows: Vec<Vec<String>> = timed
         .map(|row| {
-            let cells = systems
-                .iter()
-                .map(|system| row.entry(system)?.latency_cell());
-            [row.workload.clone()]
-                .into_iter()
-                .chain(cells.map(Option::unwrap_or_default))
-                .collect()
+            let cells = systems.iter().map(|system| row.entry(system)?.latency_cell());
+            [row.workload.clone()].into_iter().chain(cells.map(Option::unwrap_or_default)).collect()
         })
         .collect();
-    if rows.is_empty() {
-        String::new()
-    } else {
-        format!("\n{}", table(head, rows))
-    }
+    if rows.is_empty() { String::new() } else { format!("\n{}", table(head, rows)) }
 }
 
 /// A Markdown table that also lines up as plain text. All but its first column is set right.
 fn table(head: Vec<String>, mut rows: Vec<Vec<String>>) -> String {
     rows.insert(0, head);
-    let width = |column: usize| {
-        rows.iter()
-            .map(|row| row[column].chars().count())
-            .fold(3, usize::max)
-    };
+    let width =
+        |column: usize| rows.iter().map(|row| row[column].chars().count()).fold(3, usize::max);
     let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
-    let mut rule: Vec<String> = widths
-        .iter()
-        .map(|width| "-".repeat(width - 1) + ":")
-        .collect();
+    let mut rule: Vec<String> = widths.iter().map(|width| "-".repeat(width - 1) + ":").collect();
     rule[0] = "-".repeat(widths[0]);
     rows.insert(1, rule);
 
@@ -278,34 +240,10 @@ mod tests {
             entry(System::Quietline, &[220e3, 180e3, 200e3]),
             entry(System::Postgres, &[39e3, 41e3]),
         ];
-        let suite = [Comparison {
-            suite: "",
-            workload: "select".into(),
-            unit: "tps",
-            entries,
-        }];
+        let suite = [Comparison { suite: "", workload: "select".into(), unit: "tps", entries }];
         let table = rates(&suite, &["Quietline", "PostgreSQL", "Do-nothing"]);
-        let cells: Vec<&str> = table
-            .lines()
-            .last()
-            .unwrap()
-            .split('|')
-            .map(str::trim)
-            .collect();
-        assert_eq!(
-            cells,
-            [
-                "",
-                "select",
-                "tps",
-                "200k ±10%",
-                "40.0k ±2%",
-                "",
-                "5.00×",
-                "",
-                ""
-            ]
-        );
+        let cells: Vec<&str> = table.lines().last().unwrap().split('|').map(str::trim).collect();
+        assert_eq!(cells, ["", "select", "tps", "200k ±10%", "40.0k ±2%", "", "5.00×", "", ""]);
     }
 
     #[test]

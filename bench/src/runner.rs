@@ -13,6 +13,10 @@ use crate::options::{Options, System};
 use crate::process;
 use crate::report::{Comparison, Entry, Report};
 
+/// About this many latencies a second are recorded of every system, going by its run before.
+/// Recording them all would cost a fast system more of its rate than a slow one.
+const TIMED_PER_SECOND: f64 = 2000.0;
+
 /// What one system did in one run. A suite returns it only after checking the system's answers.
 pub(crate) struct Sample {
     /// Operations per second.
@@ -26,11 +30,7 @@ pub(crate) struct Sample {
 impl Sample {
     pub fn new(rate: f64) -> Self {
         let latencies = Histogram::new(3).expect("three digits are a valid precision");
-        Self {
-            rate,
-            latencies,
-            retries: 0.0,
-        }
+        Self { rate, latencies, retries: 0.0 }
     }
 }
 
@@ -50,8 +50,8 @@ pub(crate) struct Turn {
     /// An index into [`Contest::systems`].
     pub system: usize,
     pub duration: Duration,
-    /// The rate of this system's run before, by which to thin out the latency sample.
-    pub expected_rate: Option<f64>,
+    /// The share of operations whose latency is to be recorded. A warm-up records none.
+    pub timed_share: Option<f64>,
 }
 
 pub(crate) struct Runner {
@@ -98,9 +98,7 @@ impl Runner {
     }
 
     pub fn record_version(&mut self, program: &str, version: &str) {
-        self.report
-            .versions
-            .insert(program.to_owned(), version.trim().to_owned());
+        self.report.versions.insert(program.to_owned(), version.trim().to_owned());
     }
 
     /// Measures one workload on every system of the contest.
@@ -109,13 +107,7 @@ impl Runner {
         contest: Contest,
         mut run: impl FnMut(Turn) -> Result<Sample>,
     ) -> Result<()> {
-        let Contest {
-            suite,
-            workload,
-            unit,
-            systems,
-            warm_up,
-        } = contest;
+        let Contest { suite, workload, unit, systems, warm_up } = contest;
         if systems.is_empty() {
             return Ok(());
         }
@@ -126,14 +118,10 @@ impl Runner {
             process::check_interrupt()?;
             // No system pays for the dirty pages that the one before it left with the kernel.
             rustix::fs::sync();
-            let sample = run(Turn {
-                system,
-                duration,
-                expected_rate: rates[system],
-            })
-            .with_context(|| label.clone())?;
-            self.progress
-                .suspend(|| eprintln!("{label}: {:.0} {unit}", sample.rate));
+            let timed_share = rates[system].map(|rate: f64| (TIMED_PER_SECOND / rate).min(1.0));
+            let sample =
+                run(Turn { system, duration, timed_share }).with_context(|| label.clone())?;
+            self.progress.suspend(|| eprintln!("{label}: {:.0} {unit}", sample.rate));
             rates[system] = Some(sample.rate);
             Ok(sample)
         };
@@ -153,17 +141,9 @@ impl Runner {
             }
         }
 
-        let entries = systems
-            .iter()
-            .zip(&samples)
-            .map(|(system, runs)| Entry::new(*system, runs));
+        let entries = systems.iter().zip(&samples).map(|(system, runs)| Entry::new(*system, runs));
         let entries = entries.collect::<Result<_>>()?;
-        self.report.comparisons.push(Comparison {
-            suite,
-            workload,
-            unit,
-            entries,
-        });
+        self.report.comparisons.push(Comparison { suite, workload, unit, entries });
         Ok(())
     }
 

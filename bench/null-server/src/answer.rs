@@ -40,10 +40,7 @@ pub(crate) struct Conversation {
 
 impl Conversation {
     pub(crate) fn new(scale: u32) -> Self {
-        Self {
-            started: false,
-            scale,
-        }
+        Self { started: false, scale }
     }
 
     /// Answers every whole message in `input`, and returns how many bytes they took.
@@ -109,11 +106,7 @@ impl Conversation {
             Kind::Scale => {
                 let text = self.scale.to_string();
                 let length = (text.len() as u32).to_be_bytes();
-                put(
-                    out,
-                    b'D',
-                    &[b"\0\x01", &length[..], text.as_bytes()].concat(),
-                );
+                put(out, b'D', &[b"\0\x01", &length[..], text.as_bytes()].concat());
             }
             Kind::Refused => {
                 return put(out, b'E', b"SERROR\0C0A000\0Mthis server does nothing\0\0");

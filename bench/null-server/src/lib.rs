@@ -40,9 +40,7 @@ pub fn serve(socket: &Path, scale: u32) -> io::Result<()> {
     for (stream, (sender, waker)) in listener.incoming().zip(loops.iter().cycle()) {
         let stream = stream?;
         stream.set_nonblocking(true)?;
-        sender
-            .send(UnixStream::from_std(stream))
-            .map_err(io::Error::other)?;
+        sender.send(UnixStream::from_std(stream)).map_err(io::Error::other)?;
         waker.wake()?;
     }
     Ok(())
@@ -60,17 +58,12 @@ fn run(mut poll: Poll, arrivals: &Receiver<UnixStream>, scale: u32) -> io::Resul
             outcome => outcome?,
         }
         for event in &events {
-            streak = if event.token() == last {
-                streak.saturating_add(1)
-            } else {
-                0
-            };
+            streak = if event.token() == last { streak.saturating_add(1) } else { 0 };
             last = event.token();
             if last == ARRIVALS {
                 for mut stream in arrivals.try_iter() {
                     let slot = connections.vacant_entry();
-                    poll.registry()
-                        .register(&mut stream, Token(slot.key()), Interest::READABLE)?;
+                    poll.registry().register(&mut stream, Token(slot.key()), Interest::READABLE)?;
                     slot.insert(Connection::new(stream, scale));
                 }
             } else if event.is_read_closed() || connections[last.0].serve(&mut output).is_err() {
@@ -113,12 +106,7 @@ struct Connection {
 impl Connection {
     fn new(stream: UnixStream, scale: u32) -> Self {
         let input = vec![0; 16 * 1024].into();
-        Self {
-            stream,
-            conversation: Conversation::new(scale),
-            input,
-            filled: 0,
-        }
+        Self { stream, conversation: Conversation::new(scale), input, filled: 0 }
     }
 
     /// One read and one write. The workloads' requests and answers are far smaller than the
@@ -132,9 +120,7 @@ impl Connection {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
         output.clear();
-        let used = self
-            .conversation
-            .answer(&self.input[..self.filled], output)?;
+        let used = self.conversation.answer(&self.input[..self.filled], output)?;
         self.input.copy_within(used..self.filled, 0);
         self.filled -= used;
         self.stream.write_all(output)

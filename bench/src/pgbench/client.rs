@@ -11,10 +11,6 @@ use crate::runner::{Sample, Turn};
 use crate::servers::Server;
 use crate::{machine, process};
 
-/// pgbench logs a random sample of its transactions, about this many a second for every system.
-/// Logging them all would cost a fast system more of its rate than a slow one.
-const LOGGED_PER_SECOND: f64 = 2000.0;
-
 const PIPELINE_DEPTH: usize = 32;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,16 +38,10 @@ impl Pgbench {
     /// Keeps its scripts and logs in `dir`.
     pub fn new(program: PathBuf, dir: &Path) -> Result<Self> {
         let select = "\\set aid random(1, 100000 * :scale)\nSELECT abalance FROM pgbench_accounts WHERE aid = :aid;\n";
-        let pipeline = format!(
-            "\\startpipeline\n{}\\endpipeline\n",
-            select.repeat(PIPELINE_DEPTH)
-        );
+        let pipeline = format!("\\startpipeline\n{}\\endpipeline\n", select.repeat(PIPELINE_DEPTH));
         fs::write(dir.join("pipeline.sql"), pipeline)?;
         fs::write(dir.join("verify.sql"), include_str!("verify.sql"))?;
-        Ok(Self {
-            program,
-            dir: dir.to_owned(),
-        })
+        Ok(Self { program, dir: dir.to_owned() })
     }
 
     pub fn command(&self, server: &Server) -> Command {
@@ -64,20 +54,13 @@ impl Pgbench {
         let mut command = self.command(server);
         // Without `--no-vacuum`, pgbench would empty the history that the books are checked against.
         command.args(["--no-vacuum", "--protocol", job.protocol]);
-        command.args([
-            format!("--client={}", job.clients),
-            format!("--jobs={threads}"),
-        ]);
+        command.args([format!("--client={}", job.clients), format!("--jobs={threads}")]);
         let scale = format!("--scale={}", job.scale);
         match job.script {
             Script::Select => command.arg("--select-only"),
             Script::Tpcb => command.arg("--builtin=tpcb-like"),
-            Script::Pipeline => command
-                .args([&scale, "--file"])
-                .arg(self.dir.join("pipeline.sql")),
-            Script::Verify => command
-                .args([&scale, "--file"])
-                .arg(self.dir.join("verify.sql")),
+            Script::Pipeline => command.args([&scale, "--file"]).arg(self.dir.join("pipeline.sql")),
+            Script::Verify => command.args([&scale, "--file"]).arg(self.dir.join("verify.sql")),
         };
         command
     }
@@ -87,24 +70,16 @@ impl Pgbench {
         let logs = tempfile::tempdir_in(&self.dir)?;
         let mut command = self.job(server, job);
         command.arg(format!("--time={}", turn.duration.as_secs()));
-        if let Some(rate) = turn.expected_rate {
-            command.arg(format!(
-                "--sampling-rate={}",
-                (LOGGED_PER_SECOND / rate).min(1.0)
-            ));
-            command
-                .args(["--log", "--log-prefix"])
-                .arg(logs.path().join("log"));
+        if let Some(share) = turn.timed_share {
+            command.arg(format!("--sampling-rate={share}"));
+            command.args(["--log", "--log-prefix"]).arg(logs.path().join("log"));
         }
         let summary = Summary::parse(&process::output(&mut command)?)?;
 
         let mut sample = Sample::new(summary.rate);
         for log in fs::read_dir(logs.path())? {
             for line in fs::read_to_string(log?.path())?.lines() {
-                let micros = line
-                    .split(' ')
-                    .nth(2)
-                    .and_then(|field| field.parse::<u64>().ok());
+                let micros = line.split(' ').nth(2).and_then(|field| field.parse::<u64>().ok());
                 sample
                     .latencies
                     .record(micros.with_context(|| format!("pgbench logged {line:?}"))? * 1000)?;
@@ -127,19 +102,15 @@ impl Summary {
         ensure!(failed == 0, "{failed} transactions failed");
         let transactions = number_after(text, "number of transactions actually processed: ")?;
         ensure!(transactions > 0, "no transaction finished");
-        Ok(Self {
-            rate: number_after(text, "tps = ")?,
-            transactions,
-        })
+        Ok(Self { rate: number_after(text, "tps = ")?, transactions })
     }
 }
 
 fn number_after<T: FromStr>(text: &str, label: &str) -> Result<T> {
     let rest = text.lines().find_map(|line| line.strip_prefix(label));
-    rest.and_then(|rest| rest.split([' ', '/']).next()?.parse().ok())
-        .with_context(|| {
-            format!("pgbench (15 or later) should print {label:?}, but printed:\n{text}")
-        })
+    rest.and_then(|rest| rest.split([' ', '/']).next()?.parse().ok()).with_context(|| {
+        format!("pgbench (15 or later) should print {label:?}, but printed:\n{text}")
+    })
 }
 
 #[cfg(test)]
@@ -155,16 +126,7 @@ mod tests {
                  tps = 12.5 (without initial connection time)\n"
             )
         };
-        assert_eq!(
-            Summary::parse(&text(0)).unwrap(),
-            Summary {
-                rate: 12.5,
-                transactions: 80
-            }
-        );
-        assert_eq!(
-            Summary::parse(&text(2)).unwrap_err().to_string(),
-            "2 transactions failed"
-        );
+        assert_eq!(Summary::parse(&text(0)).unwrap(), Summary { rate: 12.5, transactions: 80 });
+        assert_eq!(Summary::parse(&text(2)).unwrap_err().to_string(), "2 transactions failed");
     }
 }

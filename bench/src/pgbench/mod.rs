@@ -69,10 +69,8 @@ const TIMED: [Timed; 5] = [
 
 /// Runs the chosen workloads of this suite.
 pub(crate) fn run(options: &Options, runner: &mut Runner) -> Result<()> {
-    let timed: Vec<&Timed> = TIMED
-        .iter()
-        .filter(|timed| options.runs_workload(timed.workload))
-        .collect();
+    let timed: Vec<&Timed> =
+        TIMED.iter().filter(|timed| options.runs_workload(timed.workload)).collect();
     let load = options.runs_workload(Workload::Load);
     let mut systems = vec![System::Quietline, System::Postgres, System::Null];
     systems.retain(|system| options.runs_system(*system));
@@ -82,17 +80,12 @@ pub(crate) fn run(options: &Options, runner: &mut Runner) -> Result<()> {
 
     let programs = Programs::find(options)?;
     runner.record_version("pgbench", &programs.version("pgbench")?);
-    let servers = systems
-        .iter()
-        .map(|system| Server::start(*system, options, &programs, runner));
+    let servers = systems.iter().map(|system| Server::start(*system, options, &programs, runner));
     let mut suite = Suite {
         servers: servers.collect::<Result<_>>()?,
         pgbench: Pgbench::new(programs.path("pgbench"), runner.scratch())?,
         // The do-nothing server comes last, and has no data.
-        databases: systems
-            .iter()
-            .filter(|system| **system != System::Null)
-            .count(),
+        databases: systems.iter().filter(|system| **system != System::Null).count(),
         systems,
         loaded: None,
         warm: false,
@@ -135,9 +128,7 @@ impl Suite {
         runner.compare(contest, |turn| {
             let time = self.servers[turn.system]
                 .serving(|server| tables::load(&self.pgbench, server, scale))?;
-            Ok(Sample::new(
-                tables::accounts(scale) as f64 / time.as_secs_f64(),
-            ))
+            Ok(Sample::new(tables::accounts(scale) as f64 / time.as_secs_f64()))
         })
     }
 
@@ -172,21 +163,13 @@ impl Suite {
             suite: SUITE,
             workload: format!("{}, scale {scale}, {clients} client{plural}", timed.title),
             unit: "tps",
-            systems: if writes {
-                &self.systems[..self.databases]
-            } else {
-                &self.systems
-            },
+            systems: if writes { &self.systems[..self.databases] } else { &self.systems },
             warm_up: true,
         };
         runner.compare(contest, |turn| {
             self.servers[turn.system].serving(|server| {
-                let job = client::Job {
-                    script: timed.script,
-                    protocol: timed.protocol,
-                    scale,
-                    clients,
-                };
+                let job =
+                    client::Job { script: timed.script, protocol: timed.protocol, scale, clients };
                 let history = if writes { tables::history(server)? } else { 0 };
                 let (sample, transactions) = self.pgbench.measure(server, &job, &turn)?;
                 if writes {

@@ -13,12 +13,10 @@ use anyhow::Result;
 use rustix::process::Signal;
 
 pub(crate) use self::postgres::Programs;
+pub(crate) use self::quietline::revision;
 use crate::options::{Options, System};
 use crate::process::{self, Process};
 use crate::runner::Runner;
-
-/// The bound on each system's log, high enough that no checkpoint is forced by it in a run.
-const MAX_LOG: &str = "8GB";
 
 /// Where a server listens.
 pub(crate) struct Address {
@@ -52,7 +50,7 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    /// Starts one of `System::{Quietline, Postgres, Null}`, and waits until it answers.
+    /// Starts a server, and waits until it answers.
     pub fn start(
         system: System,
         options: &Options,
@@ -65,13 +63,8 @@ impl Server {
         let home = tempfile::Builder::new()
             .permissions(fs::Permissions::from_mode(0o700))
             .tempdir_in(runner.scratch())?;
-        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?
-            .local_addr()?
-            .port();
-        let address = Address {
-            socket_dir: home.path().to_owned(),
-            port,
-        };
+        let port = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?.port();
+        let address = Address { socket_dir: home.path().to_owned(), port };
         let data = home.path().join("data");
 
         let mut process = match system {
@@ -79,21 +72,14 @@ impl Server {
             System::Postgres => postgres::start(options, programs, &data, &address, runner)?,
             System::Null => {
                 let mut command = Command::new(std::env::current_exe()?);
-                command
-                    .arg("null-server")
-                    .arg(address.socket_dir.join(format!(".s.PGSQL.{port}")));
+                command.arg("null-server").arg(address.socket_dir.join(format!(".s.PGSQL.{port}")));
                 Process::spawn(command.arg(options.scale.to_string()), Signal::TERM)?
             }
+            _ => anyhow::bail!("{} is not a server", system.name()),
         };
         let psql = programs.path("psql");
         process.wait_until(|| query(&address, &psql, "SELECT 1"))?;
-        Ok(Self {
-            system,
-            address,
-            psql,
-            process,
-            _home: home,
-        })
+        Ok(Self { system, address, psql, process, _home: home })
     }
 
     /// Runs a statement, and returns its rows as lines with `|` between the columns.
@@ -110,9 +96,5 @@ impl Server {
 }
 
 fn query(address: &Address, psql: &Path, sql: &str) -> Result<String> {
-    Ok(
-        process::output(address.client(psql).args(["-XAtq", "-c", sql]))?
-            .trim_end()
-            .to_owned(),
-    )
+    Ok(process::output(address.client(psql).args(["-XAtq", "-c", sql]))?.trim_end().to_owned())
 }

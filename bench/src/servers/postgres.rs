@@ -7,8 +7,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 
-use super::{Address, MAX_LOG};
-use crate::options::Options;
+use super::Address;
+use crate::options::{MAX_LOG_GB, Options};
 use crate::process::{self, Process};
 use crate::runner::Runner;
 
@@ -19,15 +19,11 @@ pub(crate) struct Programs {
 
 impl Programs {
     pub fn find(options: &Options) -> Result<Self> {
-        let dir = options
-            .postgres
-            .clone()
-            .or_else(|| on_path("postgres"))
-            .or_else(|| {
-                // Debian keeps the server off PATH.
-                let dir = process::output(Command::new("pg_config").arg("--bindir")).ok()?;
-                Some(dir.trim().into())
-            });
+        let dir = options.postgres.clone().or_else(|| on_path("postgres")).or_else(|| {
+            // Debian keeps the server off PATH.
+            let dir = process::output(Command::new("pg_config").arg("--bindir")).ok()?;
+            Some(dir.trim().into())
+        });
         let dir =
             dir.context("PostgreSQL is not on PATH; name its bin directory with --postgres")?;
         for program in ["pgbench", "psql"] {
@@ -37,9 +33,7 @@ impl Programs {
                 dir.display()
             );
         }
-        Ok(Self {
-            dir: std::path::absolute(dir)?,
-        })
+        Ok(Self { dir: std::path::absolute(dir)? })
     }
 
     pub fn path(&self, program: &str) -> PathBuf {
@@ -64,10 +58,8 @@ pub(super) fn start(
 ) -> Result<Process> {
     runner.record_version("postgres", &programs.version("postgres")?);
     // PostgreSQL refuses to run as root.
-    let owner = rustix::process::geteuid()
-        .is_root()
-        .then(|| ids(&options.postgres_user))
-        .transpose()?;
+    let owner =
+        rustix::process::geteuid().is_root().then(|| ids(&options.postgres_user)).transpose()?;
     if let Some((user, group)) = owner {
         std::os::unix::fs::chown(&address.socket_dir, Some(user), Some(group))?;
     }
@@ -79,13 +71,8 @@ pub(super) fn start(
         }
         command
     };
-    let cluster = [
-        "--username=postgres",
-        "--auth=trust",
-        "--encoding=UTF8",
-        "--locale=C",
-        "--no-sync",
-    ];
+    let cluster =
+        ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"];
     process::output(command("initdb").args(cluster))?;
 
     let most_clients = options.clients.iter().copied().fold(128, u32::max);
@@ -97,7 +84,7 @@ pub(super) fn start(
         &address.port.to_string(),
     ]);
     postgres.arg(format!("--shared_buffers={}MB", options.memory));
-    postgres.arg(format!("--max_wal_size={MAX_LOG}"));
+    postgres.arg(format!("--max_wal_size={MAX_LOG_GB}GB"));
     // The backends of one run may still be leaving when the next run connects.
     postgres.arg(format!("--max_connections={}", most_clients * 3 / 2));
     // An immediate shutdown: the data is about to be deleted.
@@ -107,11 +94,7 @@ pub(super) fn start(
 /// The user and group ids of a user.
 fn ids(user: &str) -> Result<(u32, u32)> {
     let id = |flag| -> Result<u32> {
-        Ok(
-            process::output(Command::new("id").args([flag, "--", user]))?
-                .trim()
-                .parse()?,
-        )
+        Ok(process::output(Command::new("id").args([flag, "--", user]))?.trim().parse()?)
     };
     id("-u")
         .and_then(|user| Ok((user, id("-g")?)))

@@ -6,8 +6,8 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use rustix::process::Signal;
 
-use super::{Address, MAX_LOG};
-use crate::options::Options;
+use super::Address;
+use crate::options::{MAX_LOG_GB, Options};
 use crate::process::{self, Process};
 use crate::runner::Runner;
 
@@ -23,37 +23,35 @@ pub(super) fn start(
         Some(binary) => (binary.clone(), String::new()),
         None => {
             runner.announce("building Quietline".to_owned());
-            let mut git = Command::new("git");
-            git.args(["-C", REPOSITORY, "describe", "--always", "--dirty"]);
-            (build()?, process::output(&mut git).unwrap_or_default())
+            (build()?, revision())
         }
     };
     let version = process::output(Command::new(&binary).arg("--version"))?;
     runner.record_version("quietline", &format!("{} {revision}", version.trim()));
 
     let mut command = Command::new(binary);
-    command
-        .arg("serve")
-        .arg("--data")
-        .arg(data)
-        .arg("--socket-dir")
-        .arg(&address.socket_dir);
+    command.arg("serve").arg("--data").arg(data).arg("--socket-dir").arg(&address.socket_dir);
     command.args(["--port", &address.port.to_string()]);
     command.args([
         "--memory",
         &format!("{}MB", options.memory),
         "--max-log",
-        MAX_LOG,
+        &format!("{MAX_LOG_GB}GB"),
     ]);
     Process::spawn(&mut command, Signal::TERM)
+}
+
+/// The commit that this repository is at, or nothing if Git cannot tell.
+pub(crate) fn revision() -> String {
+    let mut git = Command::new("git");
+    process::output(git.args(["-C", REPOSITORY, "describe", "--always", "--dirty"]))
+        .unwrap_or_default()
 }
 
 /// Makes a release build, and asks Cargo where it is.
 fn build() -> Result<PathBuf> {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo
-        .current_dir(REPOSITORY)
-        .args(["build", "--release", "--package", "quietline-cli"]);
+    cargo.current_dir(REPOSITORY).args(["build", "--release", "--package", "quietline-cli"]);
     let messages = process::output(cargo.arg("--message-format=json-render-diagnostics"))?;
     messages
         .lines()
