@@ -281,7 +281,7 @@ impl Transaction {
     }
 
     #[inline]
-    pub(super) fn work(&mut self, mode: Mode) -> Work<'_> {
+    pub(crate) fn work(&mut self, mode: Mode) -> Work<'_> {
         Work::new(&self.lease, &mut self.state, mode)
     }
 }

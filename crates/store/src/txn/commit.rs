@@ -66,7 +66,7 @@ impl Work<'_> {
     }
 
     /// Steps 1 to 4. Returns `false` if there is nothing to commit.
-    async fn log_commit(&mut self) -> Result<bool> {
+    pub(crate) async fn log_commit(&mut self) -> Result<bool> {
         self.unwind().await?;
         let (engine, mode) = (self.engine, self.mode);
         let (changed, saw_newest) = (!self.writer().trail.is_empty(), self.writer().saw_newest);
@@ -155,7 +155,7 @@ impl Work<'_> {
     }
 
     /// Steps 5 and 6.
-    async fn acknowledge(&mut self) -> Result<()> {
+    pub(crate) async fn acknowledge(&mut self) -> Result<()> {
         let (engine, mode, durable) = (self.engine, self.mode, self.state.durable);
         let position = self.writer().committed.unwrap_or_default();
         let published = async {

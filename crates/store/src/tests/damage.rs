@@ -1,0 +1,113 @@
+//! A flipped bit is reported with its place, and never returned as data.
+
+use super::faulty_disk::{Fault, FaultyDisk};
+use super::*;
+use crate::Error;
+use crate::pages::PAGE_SIZE;
+
+const ROWS: u32 = 600;
+
+fn open(disk: &FaultyDisk) -> Result<(Database, Table<u32, Vec<u8>>)> {
+    let db = open_small(Arc::new(disk.clone()), 64, &[])?;
+    let table = db.table("t")?;
+    Ok((db, table))
+}
+
+fn value(key: u32) -> Vec<u8> {
+    vec![key as u8; if key == 7 { 20_000 } else { 100 }]
+}
+
+/// A store of `ROWS` durable commits, and the end of the log before the last.
+fn filled(clean_close: bool) -> (FaultyDisk, u64) {
+    let disk = FaultyDisk::default();
+    let (db, table) = open(&disk).unwrap();
+    let mut marked = 0;
+    for key in 0..ROWS {
+        marked = db.engine().log().tail().0;
+        db.transact(|tx| tx.put(&table, &key, &value(key))).unwrap();
+    }
+    disk.state().halted = !clean_close;
+    drop(db);
+    disk.restart();
+    (disk, marked)
+}
+
+fn read_all(disk: &FaultyDisk) -> Result<()> {
+    let (db, table) = open(disk)?;
+    let rows = db.read()?.range(&table, ..).collect::<Result<Vec<_>>>()?;
+    assert!(rows.into_iter().eq((0..ROWS).map(|key| (key, value(key)))));
+    Ok(())
+}
+
+#[test]
+fn in_a_page() {
+    let (disk, _) = filled(true);
+    let blocks = audit(&open(&disk).unwrap().0)[0].blocks as usize;
+    let mut rng = fastrand::Rng::with_seed(1);
+    for block in 2..blocks {
+        let bit = block * PAGE_SIZE * 8 + rng.usize(..PAGE_SIZE * 8);
+        disk.flip_bit("pages-00000002.ql", bit);
+        let message = read_all(&disk).unwrap_err().to_string();
+        assert_eq!(
+            message,
+            format!("block {block} of pages-00000002.ql is damaged: its checksum does not match")
+        );
+        disk.flip_bit("pages-00000002.ql", bit);
+    }
+    read_all(&disk).unwrap();
+}
+
+#[test]
+fn in_the_log_below_its_durable_mark() {
+    const FIRST: &str = "log-0000000000000008.ql";
+    let (disk, marked) = filled(false);
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..60 {
+        let offset = rng.usize(4096..disk.sizes()[FIRST].min(4096 + marked as usize - 8));
+        let bit = offset * 8 + rng.usize(..8);
+        disk.flip_bit(FIRST, bit);
+        let Err(Error::Corrupt { place, .. }) = read_all(&disk) else {
+            panic!("offset {offset} went unnoticed")
+        };
+        let record: usize =
+            place.strip_prefix(&format!("{FIRST} at offset ")).unwrap().parse().unwrap();
+        assert!((record..record + 3 * PAGE_SIZE).contains(&offset), "{place} for {offset}");
+        disk.flip_bit(FIRST, bit);
+    }
+    read_all(&disk).unwrap();
+}
+
+#[test]
+fn in_one_control_record_it_is_repaired_and_in_both_reported() {
+    let (disk, _) = filled(true);
+    for (name, bit) in [("control-0.ql", 400), ("control-1.ql", 3), ("control-0.ql", 70)] {
+        disk.flip_bit(name, bit);
+        read_all(&disk).unwrap();
+    }
+    disk.flip_bit("control-0.ql", 400);
+    disk.flip_bit("control-1.ql", 400);
+    assert!(matches!(read_all(&disk), Err(Error::Corrupt { .. })));
+}
+
+#[test]
+fn a_missing_log_segment_is_reported() {
+    let (disk, _) = filled(false);
+    disk.remove("log-0000000000000008.ql").unwrap();
+    assert!(matches!(read_all(&disk), Err(Error::Corrupt { .. })));
+}
+
+#[test]
+fn a_full_disk_fails_writes_but_not_reads_or_rollbacks_and_writes_resume() {
+    let (disk, _) = filled(true);
+    let (db, table) = open(&disk).unwrap();
+    let mut tx = db.write().unwrap();
+    (0..ROWS).for_each(|key| tx.put(&table, &key, &[]).unwrap());
+    disk.plan(Some(Fault::Full(u64::MAX / 2)), 0);
+    let error = (ROWS..).find_map(|key| tx.put(&table, &key, &[1; 500]).err()).unwrap();
+    assert!(matches!(error, Error::DiskFull { .. }), "{error}");
+    tx.rollback().unwrap();
+    assert_eq!(db.read().unwrap().get(&table, &7).unwrap(), Some(value(7)));
+    disk.plan(None, 0);
+    db.transact(|tx| (ROWS..3 * ROWS).try_for_each(|key| tx.put(&table, &key, &[1; 500]))).unwrap();
+    assert_eq!(audit(&db)[0].entries, 3 * ROWS as usize);
+}
