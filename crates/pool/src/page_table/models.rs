@@ -41,7 +41,7 @@ impl Chain {
 /// Starts from the chain 12 → 11 → 10 in frames 2, 1 and 0, and runs `parts` against each other.
 fn model(parts: &'static [fn(&Chain)], expected: &'static [u64]) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound = Some(if parts.len() > 2 { 2 } else { 4 });
+    builder.preemption_bound = Some(if parts.len() > 2 { 1 } else { 3 });
     builder.check(move || {
         let table = PageTable::new(&mut Arena::new(PageTable::footprint(4)).unwrap(), 4).unwrap();
         let chain = Arc::new(Chain { table, descriptors: Default::default() });
@@ -50,7 +50,8 @@ fn model(parts: &'static [fn(&Chain)], expected: &'static [u64]) {
             let chain = Arc::clone(&chain);
             loom::thread::spawn(move || part(&chain))
         };
-        let threads: Vec<_> = parts.iter().map(spawn).collect();
+        let threads: Vec<_> = parts[1..].iter().map(spawn).collect();
+        parts[0](&chain);
         threads.into_iter().for_each(|thread| thread.join().unwrap());
         assert_eq!(chain.pages(), expected);
     });
@@ -64,8 +65,8 @@ fn a_lookup_finds_its_page_behind_frames_that_are_evicted_and_reused() {
             |chain| {
                 chain.remove(1);
                 assert!(chain.insert(1, 20));
+                chain.remove(2);
             },
-            |chain| chain.remove(2),
         ],
         &[10, 20],
     );

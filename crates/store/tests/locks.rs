@@ -1,0 +1,290 @@
+//! Row and table locks. Most tests poll futures by hand, so that the order of events is exact.
+#![cfg(not(loom))]
+
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker};
+use std::thread;
+use std::time::Duration;
+
+use quietline::Isolation::{ReadCommitted, Serializable, Snapshot};
+use quietline::{
+    Change, Database, Error, OnLocked, Options, Outcome, Table, TableLock, Transaction,
+};
+use quietline_sync::block_on;
+
+fn store() -> (Database, Table<u64, i64>) {
+    let db = Options::new().open_in_memory().unwrap();
+    let table = db.table("t").unwrap();
+    db.transact(|tx| (1..=3).try_for_each(|key| tx.put(&table, &key, &0))).unwrap();
+    (db, table)
+}
+
+fn begin<const N: usize>(db: &Database) -> [Transaction; N] {
+    [0; N].map(|_| db.begin(ReadCommitted).unwrap())
+}
+
+fn waits(future: Pin<&mut impl Future>) -> bool {
+    matches!(future.poll(&mut Context::from_waker(Waker::noop())), Poll::Pending)
+}
+
+#[test]
+fn sixteen_threads_add_to_one_key_and_none_fails() {
+    let directory = tempfile::tempdir().unwrap();
+    let db = Database::open(&directory).unwrap();
+    let balances = db.table::<u64, i64>("balances").unwrap();
+    let add = || -> quietline::Result<()> {
+        let mut tx = db.write()?;
+        let old = tx.get_for_update(&balances, &7)?.unwrap_or(0);
+        tx.put(&balances, &7, &(old + 10))?;
+        tx.commit()
+    };
+    thread::scope(|scope| {
+        (0..16).for_each(|_| _ = scope.spawn(|| (0..500).for_each(|_| add().unwrap())))
+    });
+    assert_eq!(db.read().unwrap().get(&balances, &7).unwrap(), Some(16 * 500 * 10));
+}
+
+#[test]
+fn a_row_goes_to_its_waiters_in_order_and_a_newcomer_cannot_jump_in() {
+    let (db, table) = store();
+    let [mut holder, mut first, mut second, mut newcomer] = begin(&db);
+    holder.put(&table, &1, &1).unwrap();
+    let mut first_turn = Box::pin(first.put_async(&table, &1, &2));
+    let mut second_turn = Box::pin(second.get_for_update_async(&table, &1));
+    assert!(waits(first_turn.as_mut()) && waits(second_turn.as_mut()));
+    holder.commit().unwrap();
+    let mut last_turn = pin!(newcomer.get_for_update_async(&table, &1));
+    assert!(waits(last_turn.as_mut()) && waits(second_turn.as_mut()));
+    block_on(first_turn).unwrap();
+    first.commit().unwrap();
+    assert!(waits(last_turn.as_mut()));
+    assert_eq!(block_on(second_turn).unwrap(), Some(2));
+    drop(second);
+    assert_eq!(block_on(last_turn).unwrap(), Some(2));
+}
+
+#[test]
+fn a_waiter_that_gives_up_passes_its_turn_on() {
+    let (db, table) = store();
+    let [mut holder, mut first, mut second] = begin(&db);
+    holder.put(&table, &1, &1).unwrap();
+    let (mut dropped, mut kept) =
+        (Box::pin(first.put_async(&table, &1, &2)), pin!(second.put_async(&table, &1, &3)));
+    assert!(waits(dropped.as_mut()) && waits(kept.as_mut()));
+    drop((holder, dropped));
+    block_on(kept).unwrap();
+    assert_eq!(first.get(&table, &1).unwrap(), Some(0));
+}
+
+#[test]
+fn rolling_back_to_a_savepoint_frees_only_the_later_rows() {
+    let (db, table) = store();
+    let [mut holder, mut early, mut late] = begin(&db);
+    holder.put(&table, &1, &1).unwrap();
+    let savepoint = holder.savepoint();
+    holder.put(&table, &2, &1).unwrap();
+    let (mut early, mut late) =
+        (pin!(early.delete_async(&table, &1)), pin!(late.get_for_update_async(&table, &2)));
+    assert!(waits(early.as_mut()) && waits(late.as_mut()));
+    holder.rollback_to(savepoint).unwrap();
+    assert_eq!(block_on(late).unwrap(), Some(0));
+    assert!(waits(early));
+}
+
+#[test]
+fn the_transaction_that_closes_a_cycle_of_rows_and_tables_fails_at_once() {
+    let (db, table) = store();
+    let other = db.table::<u64, i64>("other").unwrap();
+    let [mut a, mut b, mut c] = begin(&db);
+    a.put(&table, &1, &1).unwrap();
+    b.put(&table, &2, &1).unwrap();
+    c.lock_table(&other, TableLock::Shared).unwrap();
+    let mut a_waits = pin!(a.put_async(&table, &2, &2));
+    let mut b_waits = Box::pin(b.lock_table_async(&other, TableLock::Exclusive));
+    assert!(waits(a_waits.as_mut()) && waits(b_waits.as_mut()));
+    assert!(matches!(c.put(&table, &1, &3), Err(Error::Deadlock)));
+    drop(c);
+    block_on(b_waits).unwrap();
+    b.commit().unwrap();
+    block_on(a_waits).unwrap();
+}
+
+#[test]
+fn two_sharers_that_both_want_the_table_deadlock() {
+    let (db, table) = store();
+    let [mut a, mut b] = begin(&db);
+    a.put(&table, &1, &1).unwrap();
+    b.put(&table, &2, &1).unwrap();
+    let mut upgrade = pin!(a.lock_table_async(&table, TableLock::Exclusive));
+    assert!(waits(upgrade.as_mut()));
+    assert!(matches!(b.truncate(&table), Err(Error::Deadlock)));
+    drop(b);
+    block_on(upgrade).unwrap();
+}
+
+#[test]
+fn a_lock_timeout_fails_the_call_and_not_the_transaction() {
+    let (db, table) = store();
+    let [mut holder, mut waiter] = begin(&db);
+    holder.put(&table, &1, &1).unwrap();
+    waiter.set_lock_timeout(Some(Duration::from_millis(20)));
+    assert!(matches!(waiter.put(&table, &1, &2), Err(Error::LockTimeout)));
+    assert!(matches!(
+        block_on(waiter.lock_table_async(&table, TableLock::Exclusive)),
+        Err(Error::LockTimeout)
+    ));
+    waiter.put(&table, &2, &2).unwrap();
+    waiter.commit().unwrap();
+}
+
+#[test]
+fn a_drop_waits_for_writers_holds_new_ones_back_and_lets_snapshots_read_on() {
+    let (db, table) = store();
+    let [mut writer, mut dropper, mut late] = begin(&db);
+    writer.put(&table, &1, &1).unwrap();
+    let mut exclusive = Box::pin(dropper.lock_table_async(&table, TableLock::Exclusive));
+    let mut late_write = pin!(late.put_async(&table, &2, &2));
+    assert!(waits(exclusive.as_mut()) && waits(late_write.as_mut()));
+    writer.commit().unwrap();
+    block_on(exclusive).unwrap();
+    dropper.drop_table(&table).unwrap();
+    let (view, version) = (db.read().unwrap(), db.schema_version());
+    dropper.commit().unwrap();
+    assert!(matches!(block_on(late_write), Err(Error::NoSuchTable { .. })));
+    assert_ne!(db.schema_version(), version);
+    assert_eq!(view.get(&table, &1).unwrap(), Some(1));
+}
+
+/// What a statement that saw row 1 finds when it comes to change it, after `meanwhile` has committed.
+fn after(meanwhile: impl Fn(&mut Transaction, &Table<u64, i64>)) -> Outcome<u64, i64> {
+    let (db, table) = store();
+    let [mut statement, mut other] = begin(&db);
+    let seen = statement.statement().unwrap();
+    meanwhile(&mut other, &table);
+    assert_eq!(
+        statement.change(&seen, &table, &1, Change::Lock, OnLocked::Skip).unwrap(),
+        Outcome::Busy
+    );
+    other.commit().unwrap();
+    statement.change(&seen, &table, &1, Change::Put(&9), OnLocked::Wait).unwrap()
+}
+
+fn move_row(tx: &mut Transaction, table: &Table<u64, i64>, from: u64, to: u64) {
+    assert!(tx.move_to(table, &from, &to).unwrap() && tx.insert(table, &to, &5).unwrap());
+}
+
+#[test]
+fn a_change_follows_updates_and_moves_but_not_a_delete_and_reinsert() {
+    assert_eq!(after(|tx, table| drop(tx.get_for_update(table, &1))), Outcome::Done);
+    assert_eq!(
+        after(|tx, table| tx.put(table, &1, &5).unwrap()),
+        Outcome::Newer { key: 1, value: 5 }
+    );
+    assert_eq!(
+        after(|tx, table| assert!(
+            tx.delete(table, &1).unwrap() && tx.insert(table, &1, &5).unwrap()
+        )),
+        Outcome::Gone
+    );
+    let twice = |tx: &mut Transaction, table: &_| {
+        tx.delete(table, &2).unwrap();
+        move_row(tx, table, 1, 2);
+        move_row(tx, table, 2, 8);
+        move_row(tx, table, 3, 1);
+    };
+    assert_eq!(after(twice), Outcome::Newer { key: 8, value: 5 });
+    let moved_and_deleted = |tx: &mut Transaction, table: &_| {
+        move_row(tx, table, 1, 8);
+        tx.delete(table, &8).unwrap();
+        tx.put(table, &8, &6).unwrap();
+    };
+    assert_eq!(after(moved_and_deleted), Outcome::Gone);
+}
+
+#[test]
+fn a_serializable_writer_moves_its_snapshot_unless_it_has_read_what_changed() {
+    for (level, read, succeeds) in
+        [(Serializable, 2, true), (Serializable, 1, false), (Snapshot, 2, false)]
+    {
+        let (db, table) = store();
+        let mut tx = db.begin(level).unwrap();
+        tx.get(&table, &read).unwrap();
+        db.transact(|other| other.put(&table, &1, &5)).unwrap();
+        match tx.get_for_update(&table, &1) {
+            Ok(value) => assert!(succeeds && value == Some(5)),
+            Err(error) => assert!(!succeeds && matches!(error, Error::Conflict)),
+        }
+    }
+}
+
+#[test]
+fn a_serializable_scan_depends_only_on_what_it_reached_and_on_the_table_staying() {
+    type Interference = fn(&mut Transaction, &Table<u64, i64>) -> quietline::Result<()>;
+    let cases: [(Interference, bool); 3] = [
+        (|tx, t| tx.put(t, &9, &0), true),
+        (|tx, t| tx.put(t, &0, &0), false),
+        (|tx, t| tx.truncate(t), false),
+    ];
+    for (interference, commits) in cases {
+        let (db, table) = store();
+        let (other, mut tx) = (db.table::<u64, i64>("other").unwrap(), db.write().unwrap());
+        assert_eq!(tx.range(&table, ..).next().unwrap().unwrap(), (1, 0));
+        db.transact(|tx| interference(tx, &table)).unwrap();
+        tx.put(&other, &1, &1).unwrap();
+        assert_eq!(tx.commit().is_ok(), commits);
+    }
+}
+
+#[test]
+fn a_read_set_too_large_to_keep_still_catches_a_conflict() {
+    let (db, table) = store();
+    let mut tx = db.write().unwrap();
+    (1..50_000).for_each(|key| _ = tx.get(&table, &key).unwrap());
+    db.transact(|other| other.put(&table, &2, &5)).unwrap();
+    tx.put(&table, &0, &0).unwrap();
+    assert!(matches!(tx.commit(), Err(Error::Conflict)));
+}
+
+#[test]
+fn transact_gets_through_although_every_try_is_overtaken() {
+    let (db, table) = store();
+    let mut tries = 0;
+    let sum = |tx: &mut Transaction| {
+        tries += 1;
+        let sum = tx.range(&table, ..).map(|row| row.unwrap().1).sum();
+        let mut rival = db.write()?;
+        rival.set_lock_timeout(Some(Duration::ZERO));
+        if rival.put(&table, &1, &tries).is_ok() {
+            rival.commit()?;
+        }
+        tx.put(&table, &3, &sum)
+    };
+    db.transact(sum).unwrap();
+    assert!((2..20).contains(&tries), "{tries}");
+}
+
+#[test]
+fn tables_are_created_emptied_and_dropped_beside_readers_and_writers() {
+    let db = Options::new().open_in_memory().unwrap();
+    let work = |seed| {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        for _ in 0..400 {
+            let table = db.table::<u8, u64>(["a", "b"][rng.usize(..2)]).unwrap();
+            let outcome = match rng.u8(..10) {
+                0 => db.transact(|tx| tx.drop_table(&table)),
+                1 => db.transact(|tx| tx.truncate(&table)),
+                2..6 => db.transact(|tx| (0..4).try_for_each(|key| tx.put(&table, &key, &seed))),
+                _ => db.read().unwrap().range(&table, ..).collect::<Result<Vec<_>, _>>().map(
+                    |rows| {
+                        assert!(
+                            rows.len() % 4 == 0 && rows.iter().all(|row| row.1 == rows[0].1),
+                            "{rows:?}"
+                        );
+                    },
+                ),
+            };
+            assert!(matches!(outcome, Ok(()) | Err(Error::NoSuchTable { .. })), "{outcome:?}");
+        }
+    };
+    thread::scope(|scope| (0..8).for_each(|seed| _ = scope.spawn(move || work(seed))));
+}
