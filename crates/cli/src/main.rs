@@ -1,0 +1,60 @@
+//! The `quietline` command.
+
+#![forbid(unsafe_code)]
+
+mod serve;
+mod size;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use tracing::level_filters::LevelFilter;
+
+/// Each thread allocates from a heap of its own, so the event loops meet on no lock.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A transactional database that speaks PostgreSQL's protocol
+#[derive(Parser)]
+#[command(name = "quietline", version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+
+    /// The least severe messages to log: off, error, warn, info or debug
+    #[arg(
+        long,
+        global = true,
+        value_name = "LEVEL",
+        env = "QUIETLINE_LOG_LEVEL",
+        default_value = "info"
+    )]
+    #[arg(display_order = 100)]
+    log_level: LevelFilter,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Serve(serve::Arguments),
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    tracing_subscriber::fmt()
+        .with_max_level(arguments.log_level)
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        // Reporting that the log is closed would panic, and a closed log is no reason to stop.
+        .log_internal_errors(false)
+        .init();
+    let outcome = match arguments.command {
+        Command::Serve(arguments) => serve::run(&arguments),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What the server takes of the machine, as Linux reports it.
+
+use std::fs;
+use std::io::Write;
+use std::thread::sleep;
+use std::time::Duration;
+
+use rustix::process::{Resource, Rlimit, prlimit};
+use tempfile::tempdir;
+
+use crate::common::client::*;
+use crate::common::{BINARY, Server, command, eventually, serve};
+
+/// The sum of the numbers on the lines of a `status` file that contain `name`.
+fn status(path: &str, name: &str) -> u64 {
+    let text = fs::read_to_string(path).unwrap_or_default();
+    let values =
+        text.lines().filter(|line| line.contains(name)).map(|line| line.split_whitespace().nth(1));
+    values.map(|value| value.unwrap().parse::<u64>().unwrap()).sum()
+}
+
+fn resident_kib(server: &Server) -> u64 {
+    status(&format!("/proc/{}/status", server.pid()), "RssAnon:")
+}
+
+/// How often the server's threads have left a CPU, and how long they have spent on one.
+fn activity(server: &Server) -> (u64, String) {
+    let tasks = fs::read_dir(format!("/proc/{}/task", server.pid())).unwrap();
+    let switches = tasks
+        .map(|task| status(&format!("{}/status", task.unwrap().path().display()), "ctxt_switches"));
+    let stat = fs::read_to_string(format!("/proc/{}/stat", server.pid())).unwrap();
+    (switches.sum(), stat.split(' ').skip(13).take(2).collect::<Vec<_>>().join(" "))
+}
+
+#[test]
+fn an_idle_server_uses_no_cpu() {
+    let dir = tempdir().unwrap();
+    let server = Server::start(&mut serve(dir.path()));
+    let mut client = server.connect();
+    client.run("CREATE TABLE t (id int PRIMARY KEY)");
+    for id in 0..100 {
+        client.run(&format!("INSERT INTO t VALUES ({id})"));
+    }
+    eventually("two seconds passed with no CPU time and under ten wake-ups", || {
+        let (switches, time) = activity(&server);
+        sleep(Duration::from_secs(2));
+        let after = activity(&server);
+        after.0.abs_diff(switches) < 10 && after.1 == time
+    });
+}
+
+#[test]
+fn an_idle_connection_is_small_even_after_large_messages() {
+    const CONNECTIONS: u64 = 400;
+    let dir = tempdir().unwrap();
+    let server = Server::start(serve(dir.path()).args(["--threads", "1"]));
+    let value = "x".repeat(256 << 10);
+    let echo = [parse("", "SELECT $1::text", &[]), bind("", "", &[&value]), execute("", 0), sync()];
+    let plain = format!("SELECT '{value}'");
+    let visit = |_| {
+        let mut client = server.connect();
+        assert!(client.ask(&echo) == format!("1 2 D({value}) C(SELECT 1) Z(I)"));
+        assert!(client.rows(&plain) == value);
+        client
+    };
+    let _first: Vec<Client> = (0..10).map(visit).collect();
+    let before = resident_kib(&server);
+    let _rest: Vec<Client> = (0..CONNECTIONS).map(visit).collect();
+    let each = resident_kib(&server).saturating_sub(before) / CONNECTIONS;
+    assert!(each < 64, "{each} KiB for each connection");
+}
+
+#[test]
+fn neither_a_claimed_length_nor_an_unread_result_takes_memory() {
+    let dir = tempdir().unwrap();
+    let server = Server::start(serve(dir.path()).args(["--threads", "1"]));
+    let [mut boaster, mut deaf, mut chatty, mut other] = [(); 4].map(|()| server.connect());
+    let before = resident_kib(&server);
+    boaster.send(&[b"Q\x3f\xff\xff\xffSELECT".to_vec()]);
+    deaf.send(&[query("SELECT x FROM generate_series(1, 100000000000) AS x")]);
+    // The server stops reading from a client that does not read.
+    chatty.stream().set_write_timeout(Some(Duration::from_secs(1))).unwrap();
+    let requests = query("SELECT 1").repeat(100_000);
+    assert!((0..100).any(|_| chatty.stream().write_all(&requests).is_err()));
+
+    assert_eq!(other.rows("SELECT 1"), "1");
+    let growth = resident_kib(&server).saturating_sub(before);
+    assert!(growth < 8 << 10, "{growth} KiB more");
+    assert_eq!(chatty.next(), "T(?column?:23)");
+}
+
+#[test]
+fn connections_leave_file_descriptors_to_the_store() {
+    let dir = tempdir().unwrap();
+    let script = "ulimit -n 128 && exec \"$0\" serve --port 0 --memory 64MB --threads 2";
+    let server = Server::start(command("sh", dir.path()).args(["-c", script, BINARY]));
+    let mut clients: Vec<Client> = (0..64).map(|_| server.connect()).collect();
+    assert_eq!(Client::tcp(server.port).ask(&[login()]), "FATAL(53300) closed");
+    let _crowd: Vec<Client> = (0..100).map(|_| Client::tcp(server.port)).collect();
+
+    clients[0].run("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1)");
+    assert_eq!(clients[63].rows("SELECT id FROM t"), "1");
+    assert!(server.log().contains("allows only 64 connections"), "{}", server.log());
+}
+
+#[test]
+fn with_no_descriptor_left_a_new_connection_waits_and_the_others_go_on() {
+    let dir = tempdir().unwrap();
+    let server = Server::start(&mut serve(dir.path()));
+    let mut old = server.connect();
+    let hard = rustix::process::getrlimit(Resource::Nofile).maximum;
+    let set_limit = |current| {
+        prlimit(Some(server.pid()), Resource::Nofile, Rlimit { current, maximum: hard }).unwrap()
+    };
+
+    set_limit(Some(3));
+    let new = Client::tcp(server.port);
+    eventually("the server noticed", || server.log().contains("cannot accept connections"));
+    assert_eq!(old.rows("SELECT 1"), "1");
+    set_limit(hard);
+    assert_eq!(new.logged_in().rows("SELECT 1"), "1");
+    assert_eq!(server.log().matches("cannot accept connections").count(), 1);
+}

@@ -1,0 +1,167 @@
+//! The life of one connection: start-up, requests, and every way in which it can end.
+
+mod input;
+mod output;
+mod requests;
+mod startup;
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::{Pin, pin};
+use std::rc::Rc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use quietline_sql::{Context, Error};
+
+use self::input::Input;
+use self::output::Output;
+use crate::event_loop::Socket;
+use crate::wire::{backend, code};
+
+/// How long a client has to finish its start-up.
+const STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// How long a statement may go on after its client has hung up. It is not cut off at once, because
+/// a client may send its last statement and leave without waiting for the answer.
+const HANG_UP_GRACE: Duration = Duration::from_millis(250);
+
+/// How long a client has to take its last messages.
+const FAREWELL_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Why a connection ends.
+enum Ending {
+    /// The client said goodbye, or its socket failed.
+    Left,
+    /// The server ends it, and says why.
+    Fatal(Error),
+}
+
+impl From<io::Error> for Ending {
+    fn from(_: io::Error) -> Self {
+        Self::Left
+    }
+}
+
+impl From<Error> for Ending {
+    fn from(error: Error) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+/// Serves a client until either side ends the connection, and rolls back what it leaves open.
+pub(crate) async fn serve(socket: Rc<Socket>, ticket: Option<u32>, context: Context) {
+    let output = Output::new(&socket);
+    let mut session = None;
+    let ending = {
+        let conversation = pin!(async {
+            let mut input = Input::new(&socket, &output);
+            socket.set_deadline(Some(Instant::now() + STARTUP_TIMEOUT));
+            let session =
+                session.insert(startup::start(&mut input, &output, ticket, &context).await?);
+            socket.set_deadline(None);
+            requests::answer(&mut input, &output, session).await
+        });
+        supervise(&socket, &output, conversation).await
+    };
+
+    if let Ending::Fatal(error) = ending {
+        tracing::debug!(connection = ticket, code = %error.code(), "{}", error.message());
+        output.push(|out| backend::error(out, "FATAL", &error));
+    }
+    // The client hears at once, however long the rollback takes.
+    output.owe();
+    output.pay();
+    if let Some(session) = session {
+        session.close().await;
+    }
+    socket.set_deadline(Some(Instant::now() + FAREWELL_TIMEOUT));
+    let mut flush = pin!(output.flush());
+    poll_fn(|task| {
+        if socket.has_expired() { Poll::Ready(()) } else { flush.as_mut().poll(task).map(drop) }
+    })
+    .await;
+}
+
+/// Runs a conversation until it ends, or until something outside it ends it wherever it waits.
+async fn supervise(
+    socket: &Socket,
+    output: &Output<'_>,
+    mut conversation: Pin<&mut impl Future<Output = Result<Infallible, Ending>>>,
+) -> Ending {
+    let fatal = |code, message| Poll::Ready(Ending::Fatal(Error::new(code, message)));
+    let mut work_at_hang_up = None;
+    poll_fn(|task| {
+        if socket.is_stopping() {
+            return fatal(
+                code::ADMIN_SHUTDOWN,
+                "terminating connection due to administrator command",
+            );
+        }
+        match catch_unwind(AssertUnwindSafe(|| conversation.as_mut().poll(task))) {
+            Ok(Poll::Ready(Err(ending))) => return Poll::Ready(ending),
+            Ok(Poll::Pending) => {}
+            Err(_) => {
+                tracing::error!("a statement panicked, and its connection is closed");
+                output.mend();
+                return fatal(
+                    code::INTERNAL_ERROR,
+                    "terminating connection due to an internal error",
+                );
+            }
+        }
+        // The answers to earlier requests do not wait for this one, which may be waiting for them.
+        output.pay();
+        if socket.has_hung_up() && work_at_hang_up.replace(socket.work()) != Some(socket.work()) {
+            socket.set_deadline(Some(Instant::now() + HANG_UP_GRACE));
+        }
+        match (socket.has_expired(), socket.has_hung_up()) {
+            (false, _) => Poll::Pending,
+            (true, true) => fatal(code::CONNECTION_FAILURE, "connection to client lost"),
+            (true, false) => {
+                fatal(code::CONNECTION_FAILURE, "the client did not finish its startup in time")
+            }
+        }
+    })
+    .await
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+    use crate::event_loop::{Arrival, EventLoop};
+    use crate::wire::backend::Signal;
+
+    #[test]
+    fn a_panic_halfway_through_a_message_leaves_only_whole_ones() {
+        let (event_loop, mailbox) = EventLoop::new().unwrap();
+        let (mut client, server) = UnixStream::pair().unwrap();
+        mailbox.deliver(Arrival { socket: server.into(), ticket: None });
+        mailbox.stop();
+        let serve = |socket: Rc<Socket>, _| async move {
+            let output = Output::new(&socket);
+            let conversation = pin!(async {
+                output.signal(Signal::BindComplete);
+                output.push(|out| {
+                    out.push(b'D');
+                    panic!("a planted panic");
+                });
+                Err(Ending::Left)
+            });
+            if let Ending::Fatal(error) = supervise(&socket, &output, conversation).await {
+                output.push(|out| out.extend(error.code().as_str().bytes()));
+            }
+            output.flush().await.unwrap();
+        };
+        event_loop.run(serve).unwrap();
+
+        let mut received = Vec::new();
+        client.read_to_end(&mut received).unwrap();
+        assert_eq!(received, b"2\0\0\0\x04XX000");
+    }
+}

@@ -1,0 +1,31 @@
+//! Serves a Quietline database over PostgreSQL's wire protocol.
+//!
+//! ```
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let engine = quietline_sql::Engine::open(quietline::Options::new().open_in_memory()?)?;
+//! let server = quietline_server::Options::new().port(0).bind()?;
+//! println!("listening on port {}", server.port());
+//!
+//! let stopper = server.stopper();
+//! std::thread::spawn(move || stopper.stop());
+//! server.run(&engine)?;
+//! engine.close()?;
+//! # Ok(()) }
+//! ```
+//!
+//! The thread that calls [`Server::run`] accepts connections, and gives each to the event loop
+//! that has the fewest. There it stays, as one future, until it ends. The server only decodes and
+//! encodes messages: statements, portals and transactions belong to [`quietline_sql::Session`].
+
+#![forbid(unsafe_code)]
+
+mod connection;
+mod error;
+mod event_loop;
+mod listen;
+mod os;
+mod server;
+mod wire;
+
+pub use error::Error;
+pub use server::{Options, Server, Stopper};

@@ -1,0 +1,167 @@
+//! Encodes what the server sends. Each function appends whole messages.
+
+use quietline_sql::{Column, Error, Format, Notice, Row, SqlState, Tag, TransactionStatus};
+
+use super::VERSION;
+
+/// The messages that have no body.
+#[derive(Clone, Copy)]
+#[repr(u8)]
+pub(crate) enum Signal {
+    ParseComplete = b'1',
+    BindComplete = b'2',
+    CloseComplete = b'3',
+    EmptyQuery = b'I',
+    NoData = b'n',
+    PortalSuspended = b's',
+}
+
+#[inline]
+pub(crate) fn signal(out: &mut Vec<u8>, signal: Signal) {
+    out.extend_from_slice(&[signal as u8, 0, 0, 0, 4]);
+}
+
+/// The one byte that declines TLS or GSS encryption.
+pub(crate) fn no_encryption(out: &mut Vec<u8>) {
+    out.push(b'N');
+}
+
+/// Names the version on offer, and the protocol options that are not.
+pub(crate) fn negotiate_version(out: &mut Vec<u8>, unknown_options: &[&str]) {
+    message(out, b'v', |out| {
+        out.extend_from_slice(&VERSION.to_be_bytes());
+        out.extend_from_slice(&(unknown_options.len() as u32).to_be_bytes());
+        unknown_options.iter().for_each(|option| text(out, option));
+    });
+}
+
+pub(crate) fn authentication_ok(out: &mut Vec<u8>) {
+    message(out, b'R', |out| out.extend_from_slice(&[0; 4]));
+}
+
+/// Clients show the number as the server's process id. The key is unused, as cancel requests are.
+pub(crate) fn backend_key(out: &mut Vec<u8>, number: u32) {
+    message(out, b'K', |out| out.extend_from_slice([number.to_be_bytes(), [0; 4]].as_flattened()));
+}
+
+pub(crate) fn parameter_status(out: &mut Vec<u8>, name: &str, value: &str) {
+    message(out, b'S', |out| {
+        text(out, name);
+        text(out, value);
+    });
+}
+
+#[inline]
+pub(crate) fn ready_for_query(out: &mut Vec<u8>, status: TransactionStatus) {
+    let status = match status {
+        TransactionStatus::Idle => b'I',
+        TransactionStatus::InTransaction => b'T',
+        TransactionStatus::Failed => b'E',
+    };
+    out.extend_from_slice(&[b'Z', 0, 0, 0, 5, status]);
+}
+
+pub(crate) fn parameter_description(out: &mut Vec<u8>, oids: &[u32]) {
+    message(out, b't', |out| {
+        out.extend_from_slice(&(oids.len() as u16).to_be_bytes());
+        out.extend(oids.iter().flat_map(|oid| oid.to_be_bytes()));
+    });
+}
+
+#[inline]
+pub(crate) fn row_description(
+    out: &mut Vec<u8>,
+    columns: &[Column],
+    format: impl Fn(usize) -> Format,
+) {
+    message(out, b'T', |out| {
+        out.extend_from_slice(&(columns.len() as u16).to_be_bytes());
+        for (index, column) in columns.iter().enumerate() {
+            text(out, column.name());
+            let mut facts = [0; 18];
+            facts[..4].copy_from_slice(&column.table_oid().to_be_bytes());
+            facts[4..6].copy_from_slice(&column.column_number().to_be_bytes());
+            facts[6..10].copy_from_slice(&column.type_oid().to_be_bytes());
+            facts[10..12].copy_from_slice(&column.type_size().to_be_bytes());
+            facts[12..16].copy_from_slice(&column.type_modifier().to_be_bytes());
+            facts[17] = matches!(format(index), Format::Binary).into();
+            out.extend_from_slice(&facts);
+        }
+    });
+}
+
+#[inline]
+pub(crate) fn data_row(out: &mut Vec<u8>, row: Row<'_>) {
+    message(out, b'D', |out| row.encode(out));
+}
+
+#[inline]
+pub(crate) fn command_complete(out: &mut Vec<u8>, tag: Tag) {
+    message(out, b'C', |out| {
+        tag.encode(out);
+        out.push(0);
+    });
+}
+
+/// Asks for rows in the text format.
+pub(crate) fn copy_in_response(out: &mut Vec<u8>, columns: u16) {
+    message(out, b'G', |out| {
+        out.push(0);
+        out.extend_from_slice(&columns.to_be_bytes());
+        out.resize(out.len() + 2 * usize::from(columns), 0);
+    });
+}
+
+/// `severity` is `ERROR`, or `FATAL` if the connection ends with it.
+pub(crate) fn error(out: &mut Vec<u8>, severity: &str, error: &Error) {
+    let position = error.position().map(|position| position.to_string());
+    let details = [
+        (b'D', error.detail()),
+        (b'H', error.hint()),
+        (b'P', position.as_deref()),
+        (b'W', error.context()),
+        (b't', error.table()),
+        (b'c', error.column()),
+        (b'n', error.constraint()),
+    ];
+    report(out, b'E', severity, error.code(), error.message(), &details);
+}
+
+pub(crate) fn notice(out: &mut Vec<u8>, notice: &Notice) {
+    report(out, b'N', notice.severity(), notice.code(), notice.message(), &[]);
+}
+
+fn report(
+    out: &mut Vec<u8>,
+    tag: u8,
+    severity: &str,
+    code: SqlState,
+    summary: &str,
+    details: &[(u8, Option<&str>)],
+) {
+    let required = [(b'S', severity), (b'V', severity), (b'C', code.as_str()), (b'M', summary)];
+    let present = details.iter().filter_map(|&(field, value)| Some((field, value?)));
+    message(out, tag, |out| {
+        for (field, value) in required.into_iter().chain(present) {
+            out.push(field);
+            // A message may quote a client's bytes, and a zero among them would start a new field.
+            text(out, &value.replace('\0', "\\0"));
+        }
+        out.push(0);
+    });
+}
+
+#[inline]
+fn message(out: &mut Vec<u8>, tag: u8, body: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len() + 1;
+    out.extend_from_slice(&[tag, 0, 0, 0, 0]);
+    body(out);
+    let length = i32::try_from(out.len() - start).expect("a message is under 2 GiB");
+    out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+}
+
+#[inline]
+fn text(out: &mut Vec<u8>, text: &str) {
+    out.extend_from_slice(text.as_bytes());
+    out.push(0);
+}

@@ -1,0 +1,73 @@
+//! A server in this process, on a store in memory.
+
+#![allow(dead_code, reason = "each test program uses its own part")]
+
+use std::num::NonZero;
+use std::thread::{self, JoinHandle};
+
+use quietline_server::{Options, Stopper};
+use quietline_sql::Engine;
+use tempfile::TempDir;
+
+use crate::client::Client;
+
+pub struct Fixture {
+    pub port: u16,
+    pub dir: TempDir,
+    stopper: Stopper,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Fixture {
+    /// A server with one event loop, so that a connection which held up its loop would hold up the
+    /// test. Its table `t (id, name)` has the rows 1, 2 and 3.
+    pub fn start() -> Self {
+        let fixture = Self::with(Options::new().threads(NonZero::<usize>::MIN));
+        fixture.connect().run(
+            "CREATE TABLE t (id int PRIMARY KEY, name text);
+             INSERT INTO t VALUES (1, 'one'), (2, 'two'), (3, NULL)",
+        );
+        fixture
+    }
+
+    pub fn with(options: Options) -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let server = options.port(0).socket_dir(dir.path()).bind().unwrap();
+        let (port, stopper) = (server.port(), server.stopper());
+        let store = quietline::Options::new().memory(64 << 20).open_in_memory().unwrap();
+        let engine = Engine::open(store).unwrap();
+        let thread = thread::spawn(move || {
+            server.run(&engine).unwrap();
+            engine.close().unwrap();
+        });
+        Self { port, dir, stopper, thread: Some(thread) }
+    }
+
+    /// A connection that has sent nothing.
+    pub fn dial(&self) -> Client {
+        Client::unix(self.dir.path(), self.port)
+    }
+
+    pub fn connect(&self) -> Client {
+        self.dial().logged_in()
+    }
+
+    /// A logged-in connection of each kind.
+    pub fn transports(&self) -> [Client; 2] {
+        [self.connect(), Client::tcp(self.port).logged_in()]
+    }
+
+    /// Stops the server, and waits until it has closed its store.
+    pub fn stop(&mut self) {
+        self.stopper.stop();
+        if let Some(thread) = self.thread.take().filter(|_| !thread::panicking()) {
+            thread.join().unwrap();
+        }
+    }
+}
+
+impl Drop for Fixture {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}

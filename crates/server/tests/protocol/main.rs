@@ -1,0 +1,9 @@
+//! The server as a client sees it, byte by byte.
+
+mod client;
+mod copy;
+mod fixture;
+mod framing;
+mod neighbours;
+mod queries;
+mod startup;
