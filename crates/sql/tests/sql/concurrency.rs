@@ -81,6 +81,25 @@ fn a_statement_that_waited_for_ddl_sees_its_result() {
 }
 
 #[test]
+fn adding_a_key_keeps_the_rows_committed_while_it_waited() {
+    for level in ["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"] {
+        let [mut a, mut b] = pair();
+        a.run("CREATE TABLE u (id int); INSERT INTO u VALUES (2)");
+        a.run("BEGIN; INSERT INTO u VALUES (1)");
+        b.run(&format!("BEGIN ISOLATION LEVEL {level}; SAVEPOINT s"));
+        {
+            let mut alter = pin!(b.query("ALTER TABLE u ADD PRIMARY KEY (id)"));
+            assert!(block_on(poll_once(&mut alter)).is_none());
+            // Lets the worker reach the lock. The result must be the same if it does not.
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            a.run("COMMIT");
+            block_on(alter).unwrap();
+        }
+        assert_eq!(b.run("COMMIT; SELECT id FROM u"), ["1", "2"], "{level}");
+    }
+}
+
+#[test]
 fn a_deadlock_fails_one_side() {
     let [mut a, mut b] = pair();
     let lock = |id| format!("UPDATE t SET n = 0 WHERE id = {id}");
