@@ -1,7 +1,8 @@
 //! The names that PostgreSQL 18 has built in.
 //!
 //! They tell a feature that is missing here (`0A000`) from a mistake in the statement. Only error
-//! paths look at them. Each file is a column of one of PostgreSQL's catalogs.
+//! paths look at them. Each list is a column of one of PostgreSQL's catalogs. To rewrite them, run
+//! `generate.sh` in this folder with `psql`'s arguments for a new database.
 
 fn listed(list: &str, name: &str) -> bool {
     list.split_ascii_whitespace().any(|entry| entry == name)

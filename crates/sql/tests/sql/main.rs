@@ -1,10 +1,12 @@
 //! Tests through the crate's public API.
 
+mod anomalies;
 mod bulk;
 mod client;
 mod concurrency;
 mod copy;
 mod hostile;
+mod postgresql;
 mod protocol;
 mod ranges;
 mod scripts;

@@ -2,9 +2,6 @@
 //!
 //! The first line of a result names each column and its type. A value with white space in it is
 //! quoted, with `·` for a space. Records marked `onlyif quietline` differ from PostgreSQL on purpose.
-//!
-//! To check the files against PostgreSQL 18, point `QUIETLINE_TEST_POSTGRES` at a server whose
-//! locale is the builtin `C.UTF-8`, and run the ignored test. It makes and drops a database there.
 
 use std::path::PathBuf;
 use std::sync::mpsc;
@@ -12,7 +9,8 @@ use std::sync::mpsc;
 use quietline_sql::{Context, Engine};
 use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
 
-use crate::client::{Client, engine, show};
+use crate::client::{Client, engine};
+use crate::postgresql::{self, Scratch};
 
 type Answer = Result<DBOutput<DefaultColumnType>, Failure>;
 
@@ -98,26 +96,12 @@ fn quietline(engine: Engine, extended: bool) -> Connection {
     Connection { name: "quietline", run: Box::new(run) }
 }
 
-fn postgresql(config: &postgres::Config) -> Connection {
-    use postgres::SimpleQueryMessage as Message;
-    let mut client = config.connect(postgres::NoTls).unwrap();
+fn postgres(mut client: postgres::Client) -> Connection {
     let run = move |sql: &str| {
-        let messages = client.simple_query(sql).map_err(|error| Failure {
+        let (lines, count) = postgresql::run(&mut client, sql).map_err(|error| Failure {
             code: error.code().unwrap().code().into(),
             message: format!("{error:?}"),
         })?;
-        let (mut lines, mut count) = (None, 0);
-        for message in messages {
-            match message {
-                Message::RowDescription(_) => lines = Some(Vec::new()),
-                Message::Row(row) => {
-                    let values: Vec<_> = (0..row.len()).map(|at| show(row.get(at))).collect();
-                    lines.get_or_insert_default().push(values.join(" "));
-                }
-                Message::CommandComplete(rows) => count = rows,
-                _ => {}
-            }
-        }
         let Some(lines) = lines else { return Ok(DBOutput::StatementComplete(count)) };
         // This client shows the types only of a prepared statement.
         let statement = client.prepare(sql).unwrap();
@@ -168,15 +152,8 @@ fn as_prepared_statements() {
 #[test]
 #[ignore = "needs the URL of a PostgreSQL 18 server in QUIETLINE_TEST_POSTGRES"]
 fn on_postgresql() {
-    const DROP: &str = "DROP DATABASE IF EXISTS quietline_scripts WITH (FORCE)";
-    let url = std::env::var("QUIETLINE_TEST_POSTGRES").expect("QUIETLINE_TEST_POSTGRES is not set");
-    let mut config: postgres::Config = url.parse().unwrap();
-    let mut admin = config.connect(postgres::NoTls).unwrap();
-    config.dbname("quietline_scripts").options("-c TimeZone=UTC");
     run_all(|| {
-        admin.batch_execute(DROP).unwrap();
-        admin.batch_execute("CREATE DATABASE quietline_scripts").unwrap();
-        || postgresql(&config)
+        let database = Scratch::new("quietline_scripts");
+        move || postgres(database.connect())
     });
-    admin.batch_execute(DROP).unwrap();
 }
