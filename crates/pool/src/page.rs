@@ -81,14 +81,6 @@ impl<'a> Page<'a> {
             last.iter().zip(rest).map(|(own, other)| own.cmp(other)).find(|order| order.is_ne());
         difference.unwrap_or(len.cmp(&other.len()))
     }
-
-    /// Starts loading the cache line that holds `offset`.
-    #[inline]
-    pub fn prefetch(self, offset: usize) {
-        if let Some(word) = self.words.get(offset / 8) {
-            quietline_sync::prefetch(word);
-        }
-    }
 }
 
 impl std::fmt::Debug for Page<'_> {

@@ -40,6 +40,16 @@ impl Pool {
         self.frames.visit(page, false).map(|(_, guard)| guard)
     }
 
+    /// Asks the processor for the first `len` bytes of the frame that probably holds the page, so that
+    /// they arrive while a guard is being made. It is only a hint, and never reads storage.
+    #[inline]
+    pub fn warm(&self, page: PageId, len: usize) {
+        if let Some(frame) = self.frames.table.guess(page) {
+            let words = self.frames.words(frame);
+            words.iter().take(len / 8).step_by(8).for_each(quietline_sync::prefetch);
+        }
+    }
+
     /// Latches the page shared.
     ///
     /// # Errors

@@ -92,6 +92,12 @@ impl PageTable {
         search(self.bucket(page), descriptors, page).ok()
     }
 
+    /// The frame at the head of the page's chain, which is usually the page's.
+    #[inline]
+    pub(crate) fn guess(&self, page: PageId) -> Option<FrameId> {
+        self.bucket(page).load().target()
+    }
+
     /// Enters `frame` under its descriptor's page, unless another frame has that page.
     /// The caller holds the frame's exclusive latch.
     pub(crate) fn insert(&self, descriptors: &[Descriptor], frame: FrameId) -> bool {

@@ -2,9 +2,10 @@
 //!
 //! The store assumes no more of them than this:
 //! - A write is durable after [`File::sync`]; a creation, rename or removal after [`Disk::sync`].
-//! - A crash may lose, tear or reorder anything else, but leaves bytes that were not written alone.
+//! - A crash may lose, tear or reorder anything else, but each byte is then old or new.
 //! - A rename is all or nothing.
 
+mod blocks;
 mod memory;
 mod name;
 mod os;
@@ -13,6 +14,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+pub(crate) use blocks::{BLOCK, BlockBuffer};
 pub(crate) use memory::MemoryDisk;
 pub(crate) use name::{FORMAT, HEADER_LEN, Name};
 pub(crate) use os::OsDisk;
@@ -50,14 +52,17 @@ pub(crate) trait File: Send + Sync {
     }
     /// Hints that these bytes are final, so that a later [`File::sync`] has less to wait for.
     fn start_sync(&self, _offset: u64, _len: u64) {}
+    /// Hints that from now on the file is only written, in whole aligned [`BLOCK`]s, and need not be cached.
+    fn bypass_cache(&self) {}
     fn sync(&self) -> io::Result<()>;
 }
 
 pub(crate) fn write_zeros(file: &(impl File + ?Sized), from: u64, to: u64) -> io::Result<()> {
-    static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
-    (from..to).step_by(ZEROS.len()).try_for_each(|offset| {
-        file.write(offset, &ZEROS[..(to - offset).min(ZEROS.len() as u64) as usize])
-    })
+    const STEP: u64 = 1 << 20;
+    let zeros = BlockBuffer::new(to.saturating_sub(from).min(STEP) as usize);
+    (from..to)
+        .step_by(STEP as usize)
+        .try_for_each(|offset| file.write(offset, &zeros[..(to - offset).min(STEP) as usize]))
 }
 
 impl dyn Disk {

@@ -96,7 +96,14 @@ impl File for OsFile {
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.0.write_all_at(bytes, offset)
+        match self.0.write_all_at(bytes, offset) {
+            // Some devices accept the flag, and then want larger blocks.
+            Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+                system::bypass_cache(&self.0, false);
+                self.0.write_all_at(bytes, offset)
+            }
+            outcome => outcome,
+        }
     }
 
     fn len(&self) -> io::Result<u64> {
@@ -115,6 +122,10 @@ impl File for OsFile {
         system::start_sync(&self.0, offset, len);
     }
 
+    fn bypass_cache(&self) {
+        system::bypass_cache(&self.0, true);
+    }
+
     fn sync(&self) -> io::Result<()> {
         self.0.sync_data()
     }
@@ -125,7 +136,7 @@ mod system {
     use std::fs::File;
     use std::io::{self, IoSliceMut};
 
-    use rustix::fs::{Advice, FallocateFlags};
+    use rustix::fs::{Advice, FallocateFlags, OFlags};
     use rustix::io::{Errno, ReadWriteFlags};
 
     pub(super) fn read_cached(file: &File, offset: u64, buffer: &mut [u8]) -> bool {
@@ -142,6 +153,12 @@ mod system {
             Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::INVAL) => None,
             outcome => Some(outcome.map_err(Into::into)),
         }
+    }
+
+    /// A file system that cannot goes on using the cache.
+    pub(super) fn bypass_cache(file: &File, bypass: bool) {
+        let _ =
+            rustix::fs::fcntl_setfl(file, if bypass { OFlags::DIRECT } else { OFlags::empty() });
     }
 
     /// Linux answers this advice by starting to write the dirty pages, which it then keeps cached.
@@ -161,6 +178,8 @@ mod system {
     pub(super) fn allocate(_: &File, _: u64, _: u64) -> Option<std::io::Result<()>> {
         None
     }
+
+    pub(super) fn bypass_cache(_: &File, _: bool) {}
 
     pub(super) fn start_sync(_: &File, _: u64, _: u64) {}
 }

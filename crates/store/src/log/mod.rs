@@ -28,6 +28,7 @@ use ring::Ring;
 pub(crate) use ring::Stamp;
 pub(crate) use segments::Segments;
 
+use crate::disk::{BLOCK, BlockBuffer};
 use crate::health::Health;
 use crate::wait::Mode;
 use crate::worker::{Next, Worker};
@@ -39,7 +40,7 @@ pub(crate) const MAX_RING: usize = 16 << 20;
 /// The disk space that admission keeps in hand for the edits already admitted.
 const MARGIN: u64 = 128 << 10;
 /// The most bytes in one write.
-const STAGING: usize = 256 << 10;
+const STAGING: usize = 512 << 10;
 /// How long records that nobody waits for stay unflushed: half of the 200 ms that users are promised.
 const LINGER: Duration = Duration::from_millis(100);
 
@@ -53,7 +54,8 @@ pub(crate) struct Log {
     durable: Padded<AtomicU64>,
     /// The highest position that a waiter has asked the log's thread to flush.
     requested: Padded<AtomicU64>,
-    staging: Padded<Latch<Vec<u8>>>,
+    /// Held while writing. It begins with the log's last, partial block, which is written again.
+    staging: Padded<Latch<BlockBuffer>>,
     /// Held while flushing. It holds the time of the last flush.
     flushing: Padded<Latch<Instant>>,
     pub(crate) flusher: Worker,
@@ -77,6 +79,8 @@ impl Log {
         epoch: u64,
         ring: usize,
     ) -> Result<Log> {
+        let (mut staging, partial) = (BlockBuffer::new(STAGING), end.0 % BLOCK as u64);
+        segments.read(Lsn(end.0 - partial), &mut staging[..partial as usize])?;
         Ok(Log {
             ring: Ring::new(ring, end)
                 .map_err(|error| Error::InvalidOption { reason: error.to_string() })?,
@@ -86,7 +90,7 @@ impl Log {
             redo: AtomicU64::new(end.0),
             durable: Padded::new(AtomicU64::new(end.0)),
             requested: Padded::default(),
-            staging: Padded::default(),
+            staging: Padded::new(Latch::new(staging)),
             flushing: Padded::new(Latch::new(Instant::now())),
             flusher: Worker::default(),
             provisioner: Worker::default(),
@@ -280,10 +284,15 @@ impl Log {
         self.health.check()?;
         let filled = self.ring.filled(Lsn(u64::MAX));
         while self.ring.drained() < filled {
-            let start = self.ring.drained();
-            staging.resize(((filled.0 - start.0) as usize).min(STAGING), 0);
-            self.ring.drain(&mut staging);
-            self.segments.write(start, &staging).map_err(|error| self.health.stop(error))?;
+            let drained = self.ring.drained().0;
+            let partial = (drained % BLOCK as u64) as usize;
+            let len = (partial + (filled.0 - drained) as usize).min(STAGING);
+            self.ring.drain(&mut staging[partial..len]);
+            let (start, blocks) =
+                (Lsn(drained - partial as u64), &mut staging[..len.next_multiple_of(BLOCK)]);
+            blocks[len..].fill(0);
+            self.segments.write(start, blocks).map_err(|error| self.health.stop(error))?;
+            staging.copy_within(len - len % BLOCK..len, 0);
         }
         drop(staging);
         if self.segments.end().0 < filled.0 + self.segments.next_len(filled) + MARGIN

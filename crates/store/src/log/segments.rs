@@ -2,6 +2,8 @@
 //!
 //! A segment is written full of zeros before use, so that flushing it changes no metadata, and is
 //! renamed to the front once a checkpoint has passed it. Segments start small and grow with use.
+//! They start and end on block boundaries, and are written past the operating system's cache, where
+//! they would only cost time and push pages out.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -12,12 +14,12 @@ use quietline_sync::atomic::AtomicU64;
 use quietline_sync::atomic::Ordering::Relaxed;
 use quietline_sync::{Latch, LatchWriteGuard};
 
-use crate::disk::{self, Disk, File, Name};
+use crate::disk::{self, BLOCK, Disk, File, Name};
 use crate::error::During;
 use crate::{Error, Result};
 
 /// Records start after the file's header, on a block of their own.
-const DATA_OFFSET: u64 = 4096;
+const DATA_OFFSET: u64 = BLOCK as u64;
 pub(super) const MIN_LEN: u64 = 256 << 10;
 /// Zeros are flushed in pieces of this size, so that no commit waits behind many of them.
 const ZERO_STEP: u64 = 1 << 20;
@@ -104,6 +106,12 @@ impl Segments {
         })
     }
 
+    /// Ends the reading of these segments.
+    pub(crate) fn only_write(&self) {
+        self.list.read().iter().for_each(|segment| segment.file.bypass_cache());
+    }
+
+    /// `start` and `bytes` are whole blocks.
     pub(super) fn write(&self, start: Lsn, bytes: &[u8]) -> Result<()> {
         // Writers are admitted with a margin. Only a crowd that overruns it gets here with no room.
         self.force(Lsn(start.0 + bytes.len() as u64))?;
@@ -200,7 +208,8 @@ impl Segments {
     fn append(&self, len: u64) -> Result<()> {
         let zeroed = || {
             let file = self.disk.create_file(Name::NextLog)?;
-            for from in (disk::HEADER_LEN as u64..DATA_OFFSET + len).step_by(ZERO_STEP as usize) {
+            file.bypass_cache();
+            for from in (DATA_OFFSET..DATA_OFFSET + len).step_by(ZERO_STEP as usize) {
                 let to = (from + ZERO_STEP).min(DATA_OFFSET + len);
                 disk::write_zeros(&*file, from, to)
                     .and_then(|()| file.sync())

@@ -3,7 +3,7 @@
 use quietline_pool::Lsn;
 
 use crate::control::Control;
-use crate::disk::{Disk, Name};
+use crate::disk::{BLOCK, Disk, Name};
 use crate::error::During;
 use crate::files::{DIRECTORY, UNDO};
 use crate::mvcc::TxId;
@@ -33,7 +33,7 @@ pub(super) fn create(disk: &dyn Disk) -> Result<Control> {
         sequence: 0,
         epoch: 0,
         // Lower positions are free to mean something else, in the commit table and in marks.
-        redo: Lsn(8),
+        redo: Lsn(BLOCK as u64),
         next_id: TxId(1),
         next_file: DIRECTORY.0 + 1,
         running: Vec::new(),

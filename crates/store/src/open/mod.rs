@@ -74,6 +74,7 @@ pub(crate) fn open(
     let log = Log::new(segments, health, survey.end, control.epoch + 1, sizes.log_ring)?;
     let pages = Pages::new(files, log, sizes.frames)?;
     redo::apply(&pages, &control, survey.end, progress)?;
+    pages.log.segments.only_write();
     let found = unfinished::find(&pages, &control, &survey)?;
 
     let settled = found.transactions.keys().next().copied().unwrap_or(found.next_id);

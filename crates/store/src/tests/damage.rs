@@ -59,11 +59,11 @@ fn in_a_page() {
 
 #[test]
 fn in_the_log_below_its_durable_mark() {
-    const FIRST: &str = "log-0000000000000008.ql";
+    const FIRST: &str = "log-0000000000001000.ql";
     let (disk, marked) = filled(false);
     let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..60 {
-        let offset = rng.usize(4096..disk.sizes()[FIRST].min(4096 + marked as usize - 8));
+        let offset = rng.usize(4096..disk.sizes()[FIRST].min(marked as usize));
         let bit = offset * 8 + rng.usize(..8);
         disk.flip_bit(FIRST, bit);
         let Err(Error::Corrupt { place, .. }) = read_all(&disk) else {
@@ -92,7 +92,7 @@ fn in_one_control_record_it_is_repaired_and_in_both_reported() {
 #[test]
 fn a_missing_log_segment_is_reported() {
     let (disk, _) = filled(false);
-    disk.remove("log-0000000000000008.ql").unwrap();
+    disk.remove("log-0000000000001000.ql").unwrap();
     assert!(matches!(read_all(&disk), Err(Error::Corrupt { .. })));
 }
 

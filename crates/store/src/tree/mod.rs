@@ -34,6 +34,9 @@ use crate::wait::{Attempt, Stall};
 
 const SPACE_BLOCK: u32 = 1;
 const ROOT_BLOCK: u32 = 2;
+/// The header and slots of a leaf of 100-byte rows. They are asked for all at once, since a binary
+/// search would miss them one by one.
+const TYPICAL_SLOTS: usize = 640;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Tree<'a> {
@@ -159,20 +162,14 @@ impl<'a> Tree<'a> {
                 Seek::Before(None) => node.count().saturating_sub(1),
             };
             (id, expected) = (self.page(node.child(index)), Some(node.header.level - 1));
+            if node.header.level == 1 {
+                self.pages.pool.warm(id, TYPICAL_SLOTS);
+            }
             // A block number that is garbage must not be loaded, nor waited for under a latch.
             path.node.confirm()?;
             let child = G::visit(&self.pages.pool, id);
-            if let Ok(child) = &child {
-                prefetch_slots(child.bytes());
-            }
             path.node.confirm()?;
             path = Path { parent: Some((path.node, index)), node: child? };
         }
     }
-}
-
-/// Asks for a typical leaf's slots all at once, since a binary search would miss them one by one.
-#[inline]
-fn prefetch_slots(page: Page<'_>) {
-    (0..640).step_by(64).for_each(|offset| page.prefetch(offset));
 }
