@@ -31,12 +31,21 @@ struct State {
     /// The copy of the control record to overwrite first.
     first_copy: u8,
     slot: SharedSlot,
+    /// The ids that were running at the last look, and the first that it did not cover.
+    running: Vec<TxId>,
+    next_id: TxId,
 }
 
 impl Checkpointer {
     pub(crate) fn new(sequence: u64, first_copy: u8, slot: SharedSlot) -> Checkpointer {
         Checkpointer {
-            state: Padded::new(Latch::new(State { sequence, first_copy, slot })),
+            state: Padded::new(Latch::new(State {
+                sequence,
+                first_copy,
+                slot,
+                running: Vec::new(),
+                next_id: TxId::NONE,
+            })),
             worker: Worker::default(),
         }
     }
@@ -66,9 +75,12 @@ impl Engine {
         // From here on, each commit before `redo` has its status stored.
         log.wait_filled(redo)?;
         let settled = self.marks.pin(&state.slot.pin).settled;
-        let running = self.running_ids(settled, next_id);
+        let known = state.running.iter().copied().filter(|&id| id >= settled);
+        let running =
+            self.running_among(known.chain((state.next_id.max(settled).0..next_id.0).map(TxId)));
         state.slot.pin.release();
         let running = running?;
+        (state.running, state.next_id) = (running.clone(), next_id);
 
         self.pages.flush(|page| !files::is_transient(page.file()))?;
         self.pages.files.sync()?;
@@ -90,7 +102,7 @@ impl Engine {
         };
         // After a failure it is unknown which copy is whole, so neither may be overwritten again.
         control
-            .write(&*self.pages.files.disk, state.first_copy)
+            .write(&*self.pages.files.disk, state.first_copy, log.segments.max_total)
             .map_err(|error| log.health.stop(error))?;
         log.recycle(redo)?;
         log.health.progress.notify(0);
@@ -107,9 +119,9 @@ impl Engine {
         }
     }
 
-    fn running_ids(&self, from: TxId, to: TxId) -> Result<Vec<TxId>> {
+    fn running_among(&self, ids: impl Iterator<Item = TxId>) -> Result<Vec<TxId>> {
         let mut running = Vec::new();
-        for id in (from.0..to.0).map(TxId) {
+        for id in ids {
             if block_on(
                 self.pages.retry(Mode::Block, || self.commits.status_of_any(&self.pages, id)),
             )? == Status::Running

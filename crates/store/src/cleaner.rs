@@ -11,7 +11,6 @@ use quietline_sync::atomic::Ordering::Relaxed;
 use quietline_sync::atomic::{AtomicBool, AtomicU64};
 use quietline_sync::{Latch, Padded, block_on};
 
-use crate::Result;
 use crate::edit::Edit;
 use crate::engine::Engine;
 use crate::files::UNDO;
@@ -25,6 +24,7 @@ use crate::rollback::Trail;
 use crate::tree::{Bytes, Chain, Node, Tree, modify};
 use crate::wait::{Attempt, Mode};
 use crate::worker::{Next, Worker};
+use crate::{Error, Result};
 
 /// Undo pages, or writes to roll back, in one step.
 const BATCH: usize = 64;
@@ -67,6 +67,8 @@ impl Engine {
     /// One step of the cleaner's thread. What fails stays queued, and is tried again.
     pub(crate) fn cleaner_step(&self) -> Next {
         if self.health().is_stopped() {
+            // The rows of an unfinished rollback now stay locked, so nothing else wakes their waiters.
+            self.locks.wake_all();
             return Next::Idle;
         }
         let next = block_on(self.clean(&mut self.cleaner.state.write()));
@@ -94,7 +96,10 @@ impl Engine {
 
     async fn clean(&self, state: &mut State) -> Result<Next> {
         if let Some(trail) = state.unfinished.last_mut()
-            && trail.abort_some(self, BATCH, Mode::Block).await?
+            && trail
+                .abort_some(self, BATCH, Mode::Block)
+                .await
+                .map_err(|error| self.stop_if_lasting(error))?
         {
             state.unfinished.pop();
         }
@@ -103,16 +108,17 @@ impl Engine {
         let advanced = horizon > state.horizon;
         state.horizon = state.horizon.max(horizon);
 
+        self.commits.truncate(&self.pages, horizon)?;
+        self.remove_doomed(horizon)?;
         let mut cleaned = 0;
         while cleaned < BATCH
             && let Some(page) = self.undo.take_ripe(horizon)
         {
-            self.clean_page(page, horizon).await.inspect_err(|_| self.undo.retire(page))?;
+            despite_damage(self.clean_page(page, horizon).await)
+                .inspect_err(|_| self.undo.retire(page))?;
             self.undo.free(&self.pages, page.block);
             cleaned += 1;
         }
-        self.remove_doomed(horizon)?;
-        self.commits.truncate(&self.pages, horizon)?;
 
         state.pause = if advanced { MIN_PAUSE } else { (state.pause * 2).min(MAX_PAUSE) };
         let waiting = waiting_in_slots
@@ -125,6 +131,11 @@ impl Engine {
             false if waiting || advanced => Next::After(state.pause),
             false => Next::Idle,
         })
+    }
+
+    /// A rollback that can never finish would hold back all cleaning in silence.
+    fn stop_if_lasting(&self, error: Error) -> Error {
+        if matches!(error, Error::Corrupt { .. }) { self.health().stop(error) } else { error }
     }
 
     async fn settle(&self) -> Result<()> {
@@ -176,8 +187,10 @@ impl Engine {
         for undo in Undo::all(copy, page.block) {
             let (chain, tombstone) = leftovers(&undo, copy);
             if (chain.is_some() || tombstone) && self.pages.files.exists(undo.file) {
-                self.clean_up_after(&undo, chain, tombstone.then(|| undo.key(copy)), horizon)
-                    .await?;
+                despite_damage(
+                    self.clean_up_after(&undo, chain, tombstone.then(|| undo.key(copy)), horizon)
+                        .await,
+                )?;
             }
         }
         Ok(())
@@ -222,6 +235,12 @@ impl Engine {
         }
         Ok(())
     }
+}
+
+/// Gives up on what lies behind a damaged page, which costs a little space. Whoever reads that page
+/// is told of the damage, and all other cleaning goes on.
+fn despite_damage(outcome: Result<()>) -> Result<()> {
+    if matches!(outcome, Err(Error::Corrupt { .. })) { Ok(()) } else { outcome }
 }
 
 /// The large value that a record's transaction left unused, and whether it may have left a tombstone.

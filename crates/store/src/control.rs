@@ -11,10 +11,11 @@ use crate::error::During;
 use crate::fields::Fields;
 use crate::mvcc::TxId;
 use crate::mvcc::undo_space::Blocks;
+use crate::pages::PAGE_SIZE;
 use crate::{Error, Result};
 
-/// Padding to this spares a checkpoint on a full disk from needing room, in all but rare cases.
-const MIN_FILE_LEN: usize = 16 << 10;
+/// Room for 2,000 more running ids.
+const SPARE: u64 = 16 << 10;
 const MAX_FILE_LEN: u64 = 1 << 30;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,7 +60,10 @@ impl Control {
     }
 
     /// Writes both copies, starting with `first`, which must not be the only whole one.
-    pub(crate) fn write(&self, disk: &dyn Disk, first: u8) -> Result<()> {
+    ///
+    /// A rollback on a full disk may need the next checkpoint, so the files get room for it now. Undo
+    /// is logged, and so grows by less than `max_log` until then.
+    pub(crate) fn write(&self, disk: &dyn Disk, first: u8, max_log: u64) -> Result<()> {
         let mut words =
             vec![self.sequence, self.epoch, self.redo.0, self.next_id.0, self.next_file.into()];
         words.push(self.running.len() as u64);
@@ -70,14 +74,18 @@ impl Control {
         let frame = [crc_fast::crc32_iscsi(&body).into(), body.len() as u64].map(u64::to_le_bytes);
 
         for name in [first, 1 - first].map(Name::Control) {
-            let mut bytes = [&name.header()[..], frame.as_flattened(), &body].concat();
-            bytes.resize(bytes.len().max(MIN_FILE_LEN), 0);
+            let bytes = [&name.header()[..], frame.as_flattened(), &body].concat();
             let (file, created) = match disk.open(&name.to_string()) {
                 Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
                     (disk.create_file(name)?, true)
                 }
                 opened => (opened.during("open", name)?, false),
             };
+            let _ = file.extend(
+                bytes.len() as u64
+                    + SPARE
+                    + (max_log / PAGE_SIZE as u64 / 4).min(MAX_FILE_LEN / 64),
+            );
             file.write(0, &bytes).and_then(|()| file.sync()).during("write", name)?;
             if created {
                 disk.sync_names()?;

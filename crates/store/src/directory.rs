@@ -61,7 +61,7 @@ pub(crate) struct Handle {
     pub(crate) id: TableId,
     pub(crate) name: String,
     /// Tells the store that made the handle from any other.
-    store: Arc<()>,
+    store: u64,
     /// The table's tree, as of the directory's change at position `stamp`.
     cache: VersionLatch,
     stamp: AtomicU64,
@@ -82,7 +82,7 @@ pub(crate) struct Located {
 impl Handle {
     pub(crate) fn new(engine: &Engine, id: TableId, name: &str) -> SharedHandle {
         let (cache, stamp, file) = Default::default();
-        let store = Arc::clone(&engine.identity);
+        let store = engine.identity;
         Arc::new(Padded::new(Handle { id, name: name.to_owned(), store, cache, stamp, file }))
     }
 
@@ -92,7 +92,7 @@ impl Handle {
 
     #[inline]
     pub(crate) fn check_store(&self, engine: &Engine) -> Result<()> {
-        match Arc::ptr_eq(&self.store, &engine.identity) {
+        match self.store == engine.identity {
             true => Ok(()),
             false => Err(Error::Misuse {
                 reason: "the table was opened in another database, or before a reopening",

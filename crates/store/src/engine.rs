@@ -1,7 +1,5 @@
 //! The parts of an open store, and the two waits that most of them share.
 
-use std::sync::Arc;
-
 use quietline_pool::{FileId, Lsn};
 use quietline_sync::atomic::AtomicU64;
 use quietline_sync::{Latch, Padded};
@@ -36,8 +34,8 @@ pub(crate) struct Engine {
     pub(crate) room: Padded<Room>,
     pub(crate) schema_version: Padded<AtomicU64>,
     pub(crate) scratch_files: Padded<AtomicU64>,
-    /// Its address tells this store's table handles from any other's.
-    pub(crate) identity: Arc<()>,
+    /// A random number that tells this store's table handles from any other's.
+    pub(crate) identity: u64,
 }
 
 impl Engine {

@@ -83,7 +83,8 @@ impl Trail {
         let (payload, key) = contents.split_at(payload_len);
 
         let mut row = None;
-        if !undo.is(Undo::CHAIN) {
+        // A table can be dropped, and its file removed, before a crash's leavings are rolled back.
+        if !undo.is(Undo::CHAIN) && engine.pages.files.exists(undo.file) {
             let leaf = engine.tree(undo.file).latch_leaf(key)?;
             let node = Node::new(leaf.page());
             let slot = node.search(key).ok().map(|index| node.slot(index));

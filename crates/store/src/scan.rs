@@ -67,21 +67,10 @@ impl Scan {
                     false => return Ok(false),
                 }
             };
-            let (leaf, stored) = (self.cursor.leaf(), &mut *self.elsewhere);
-            let resolve = || {
-                let newest = Row::read_with(leaf, slot.offset(), stored);
-                if view.sees(engine, newest)? {
-                    Ok(newest)
-                } else {
-                    view.older(engine, newest, stored)
-                }
-            };
-            let row = pages.retry(mode, resolve).await?;
-            if let Some(overflow) = row.overflow(&self.elsewhere) {
-                Box::pin(tree.read_overflow(overflow, &mut self.elsewhere, mode)).await?;
-            }
+            let newest = Row::read_with(self.cursor.leaf(), slot.offset(), &mut self.elsewhere);
+            let exists = view.resolve(engine, self.file, newest, &mut self.elsewhere, mode).await?;
             self.cursor.pass(direction);
-            if !row.is(Row::DELETED) {
+            if exists {
                 self.in_leaf = None;
                 break;
             }

@@ -12,14 +12,14 @@ use quietline_pool::{FileId, Lsn};
 use quietline_sync::Latch;
 
 use crate::Result;
-use crate::directory::{Handle, Located, SharedHandle};
+use crate::directory::{Handle, Located, TableId};
 use crate::engine::Engine;
 use crate::files::DIRECTORY;
 use crate::mvcc::commit_table::Status;
 use crate::mvcc::row::Row;
 use crate::mvcc::view::{View, step_back};
 use crate::tree::{Cursor, Direction, Seek, Span};
-use crate::wait::{Attempt, Mode, Pace};
+use crate::wait::{Mode, Pace};
 
 /// The memory for one transaction's reads. Past it they become one span for each table.
 const READ_BUDGET: usize = 1 << 20;
@@ -52,7 +52,7 @@ struct Reads {
     list: Vec<Read>,
     bytes: usize,
     coarsenings: u32,
-    tables: Vec<SharedHandle>,
+    tables: Vec<TableId>,
 }
 
 /// The entry of a scan, which widens as the scan goes on.
@@ -72,9 +72,8 @@ impl ReadSet {
         located: Located,
     ) {
         let mut reads = self.0.write();
-        if reads.tables.iter().all(|known| known.id != table.id) {
-            // A handle of its own, since a clone would write to a line that other threads write.
-            reads.tables.push(Handle::new(engine, table.id, &table.name));
+        if !reads.tables.contains(&table.id) {
+            reads.tables.push(table.id);
             let since = if located.unborn { engine.marks.visible() } else { view.moment.visible };
             reads.push(Read {
                 file: DIRECTORY,
@@ -126,7 +125,7 @@ impl ReadSet {
         }
     }
 
-    pub(crate) fn tables(&self) -> Vec<SharedHandle> {
+    pub(crate) fn tables(&self) -> Vec<TableId> {
         self.0.read().tables.clone()
     }
 
@@ -166,10 +165,11 @@ impl ReadSet {
                     leaf.search(&span.lower)
                         .map_or(Row::ABSENT, |at| Row::read(leaf.bytes, leaf.slot(at).offset()))
                 };
-                engine
+                let row = engine
                     .pages
-                    .retry(mode, || window.change(tree.read_leaf(Seek::At(&span.lower), newest)?))
-                    .await?
+                    .retry(mode, || tree.read_leaf(Seek::At(&span.lower), newest))
+                    .await?;
+                window.change(row, &mut pace, mode).await?
             } else {
                 window.change_in(file, span, &mut pace, mode).await?
             };
@@ -235,10 +235,16 @@ pub(crate) struct Window<'a> {
 
 impl Window<'_> {
     /// The position of the newest of them that changed the row. A lock is no change.
-    pub(crate) fn change(&self, mut row: Row) -> Attempt<Option<Lsn>> {
+    pub(crate) async fn change(
+        &self,
+        mut row: Row,
+        pace: &mut Pace,
+        mode: Mode,
+    ) -> Result<Option<Lsn>> {
+        let (engine, pages) = (self.engine, &self.engine.pages);
         while row.writer >= self.view.moment.settled {
             if row.writer != self.view.own {
-                match self.engine.commits.status(&self.engine.pages, row.writer)? {
+                match pages.retry(mode, || engine.commits.status(pages, row.writer)).await? {
                     Status::Committed(position) if position <= self.since => break,
                     Status::Committed(position)
                         if position <= self.up_to && !row.is(Row::LOCKED) =>
@@ -248,7 +254,8 @@ impl Window<'_> {
                     _ => {}
                 }
             }
-            (_, row) = step_back(self.engine, row)?;
+            (_, row) = pages.retry(mode, || step_back(engine, row)).await?;
+            pace.step(mode).await;
         }
         Ok(None)
     }
@@ -267,7 +274,7 @@ impl Window<'_> {
         {
             while let Some(slot) = cursor.peek(Direction::Forward) {
                 let row = Row::read(cursor.leaf(), slot.offset());
-                if let Some(position) = pages.retry(mode, || self.change(row)).await? {
+                if let Some(position) = self.change(row, pace, mode).await? {
                     return Ok(Some(position));
                 }
                 cursor.pass(Direction::Forward);

@@ -288,3 +288,68 @@ fn tables_are_created_emptied_and_dropped_beside_readers_and_writers() {
     };
     thread::scope(|scope| (0..8).for_each(|seed| _ = scope.spawn(move || work(seed))));
 }
+
+#[test]
+fn a_cycle_that_closes_just_after_a_partial_rollback_is_found() {
+    let (db, table) = store();
+    let [mut holder, mut first, mut second] = begin(&db);
+    holder.put(&table, &1, &1).unwrap();
+    let savepoint = holder.savepoint();
+    holder.put(&table, &3, &1).unwrap();
+    second.put(&table, &2, &1).unwrap();
+    let (mut first, mut second) =
+        (pin!(first.put_async(&table, &1, &2)), pin!(second.put_async(&table, &1, &3)));
+    assert!(waits(first.as_mut()) && waits(second.as_mut()));
+    holder.rollback_to(savepoint).unwrap();
+    let mut closing = pin!(holder.put_async(&table, &2, &2));
+    assert!(waits(closing.as_mut()) && waits(first.as_mut()));
+    assert!(matches!(
+        closing.as_mut().poll(&mut Context::from_waker(Waker::noop())),
+        Poll::Ready(Err(Error::Deadlock))
+    ));
+}
+
+#[test]
+fn a_locking_read_still_counts_after_its_lock_is_rolled_back() {
+    let (db, table) = store();
+    let mut tx = db.write().unwrap();
+    let savepoint = tx.savepoint();
+    tx.get_for_update(&table, &1).unwrap();
+    tx.rollback_to(savepoint).unwrap();
+    db.transact(|other| other.get(&table, &2).and_then(|_| other.put(&table, &1, &5))).unwrap();
+    tx.put(&table, &2, &5).unwrap();
+    assert!(matches!(tx.commit(), Err(Error::Conflict)));
+}
+
+#[test]
+fn a_change_hidden_under_a_lock_conflicts_every_time_and_leaves_the_row_free() {
+    let (db, table) = store();
+    let mut tx = db.begin(Snapshot).unwrap();
+    tx.get(&table, &1).unwrap();
+    db.transact(|other| other.put(&table, &1, &5)).unwrap();
+    db.transact(|other| other.get_for_update(&table, &1).and(other.get_for_update(&table, &2)))
+        .unwrap();
+    (0..2).for_each(|_| assert!(matches!(tx.put(&table, &1, &6), Err(Error::Conflict))));
+    tx.put(&table, &2, &6).unwrap();
+    let [mut other] = begin(&db);
+    assert!(!waits(pin!(other.put_async(&table, &1, &7))));
+}
+
+#[test]
+fn transact_gets_through_although_every_try_closes_a_deadlock() {
+    let (db, table) = store();
+    let mut tries = 0;
+    let both = |tx: &mut Transaction| {
+        tries += 1;
+        assert!(tries < 20, "it starves");
+        tx.put(&table, &1, &1)?;
+        let [mut rival] = begin(&db);
+        let mut other_order = pin!(async {
+            rival.put_async(&table, &2, &2).await.and(rival.put_async(&table, &1, &2).await)
+        });
+        assert!(waits(other_order.as_mut()));
+        tx.put(&table, &2, &1)
+    };
+    db.transact(both).unwrap();
+    assert!(tries > 1);
+}

@@ -1,21 +1,23 @@
 //! The handle of an open store.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use quietline_sync::Padded;
 use quietline_sync::atomic::Ordering::Acquire;
+use quietline_sync::{Padded, block_on};
 
-use crate::directory::SharedHandle;
 use crate::engine::Engine;
 use crate::lease::Lease;
 use crate::mvcc::view::View;
 use crate::owner::{Job, Owner};
+use crate::wait::Mode;
 use crate::{
-    Error, Isolation, Key, Options, Result, ScratchFile, Snapshot, Table, Transaction, Value,
+    Error, Isolation, Key, Options, Result, ScratchFile, Snapshot, Table, TableLock, Transaction,
+    Value,
 };
 
-/// Failed tries after which [`Database::transact`] stops sharing the tables that it reads.
+/// Failed tries after which [`Database::transact`] stops sharing the tables that it uses.
 const OPTIMISTIC_TRIES: usize = 8;
 
 /// An open store. Share it between threads by reference or by cloning.
@@ -99,25 +101,28 @@ impl Database {
     /// Runs `body` in a serializable transaction and commits it, again and again if it meets a
     /// conflict or a deadlock. So `body` should have no effect but through the transaction.
     ///
-    /// It does not starve: after several conflicts it first locks the tables that it reads.
+    /// It does not starve: after several failures it first locks the tables that it uses.
     ///
     /// # Errors
     /// Any other error of `body` or of the commit.
     pub fn transact<T>(&self, mut body: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {
-        let mut contested: Vec<SharedHandle> = Vec::new();
-        let mut tries = 0;
+        let (mut contested, mut tries) = (BTreeSet::new(), 0);
         loop {
             tries += 1;
             let mut tx = self.write()?;
-            let outcome = tx.lock_exclusively(&contested).and_then(|()| body(&mut tx));
+            let lock = |&table| {
+                block_on(tx.work(Mode::Block).lock_table_by_id(table, TableLock::Exclusive))
+            };
+            let outcome = contested.iter().try_for_each(lock).and_then(|()| body(&mut tx));
             if tries >= OPTIMISTIC_TRIES {
-                contested.extend(tx.tables_read());
-                contested.sort_by_key(|table| table.id);
-                contested.dedup_by_key(|table| table.id);
+                contested.extend(tx.work(Mode::Block).tables_used());
             }
-            match outcome.and_then(|value| tx.commit().map(|()| value)) {
-                Err(error) if error.is_retryable() => {}
-                outcome => return outcome,
+            let ended = match outcome {
+                Ok(value) => tx.commit().map(|()| value),
+                Err(error) => tx.rollback().and(Err(error)),
+            };
+            if !ended.as_ref().is_err_and(Error::is_retryable) {
+                return ended;
             }
         }
     }

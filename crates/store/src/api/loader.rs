@@ -107,10 +107,4 @@ impl Transaction {
     ) -> Result<()> {
         self.work(Mode::Await).lock_table(&table.handle, lock).await
     }
-
-    pub(crate) fn lock_exclusively(&mut self, tables: &[SharedHandle]) -> Result<()> {
-        tables.iter().try_for_each(|table| {
-            block_on(self.work(Mode::Block).lock_table(table, TableLock::Exclusive))
-        })
-    }
 }

@@ -5,7 +5,6 @@ use std::time::Duration;
 use quietline_sync::block_on;
 
 use crate::buffer::Buffer;
-use crate::directory::SharedHandle;
 use crate::lease::Lease;
 use crate::mvcc::row::Row;
 use crate::txn::{Action, Basis, State, Verdict, Work};
@@ -143,10 +142,6 @@ impl Transaction {
         open: impl FnOnce(&Snapshot) -> Range<K, V>,
     ) -> Range<K, V> {
         self.statement().map_or_else(Range::failed, |view| open(&view))
-    }
-
-    pub(crate) fn tables_read(&self) -> Vec<SharedHandle> {
-        self.state.reads.as_ref().map(|reads| reads.tables()).unwrap_or_default()
     }
 }
 

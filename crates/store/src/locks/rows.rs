@@ -127,7 +127,9 @@ impl Request<'_> {
             queue.waiters.push_back(self.tx);
         }
         if std::mem::replace(&mut queue.holder, holder) != holder {
-            if holder.is_some() {
+            if let Some(holder) = holder {
+                // It may have begun to wait while this edge was missing, and then must search again.
+                chimes.add(&state.waiting, holder);
                 fence(SeqCst);
                 return Ok(Turn::LookAgain);
             }

@@ -37,8 +37,6 @@ use crate::{Error, Result};
 /// The bounds on the ring's size. Recovery relies on the upper one.
 pub(crate) const MIN_RING: usize = 256 << 10;
 pub(crate) const MAX_RING: usize = 16 << 20;
-/// The disk space that admission keeps in hand for the edits already admitted.
-const MARGIN: u64 = 128 << 10;
 /// The most bytes in one write.
 const STAGING: usize = 512 << 10;
 /// How long records that nobody waits for stay unflushed: half of the 200 ms that users are promised.
@@ -46,7 +44,7 @@ const LINGER: Duration = Duration::from_millis(100);
 
 pub(crate) struct Log {
     ring: Ring,
-    pub(crate) segments: Segments,
+    pub(crate) segments: Padded<Segments>,
     pub(crate) health: Arc<Health>,
     pub(crate) epoch: u64,
     /// Where the newest checkpoint began, as a [`Stamp`].
@@ -84,7 +82,7 @@ impl Log {
         Ok(Log {
             ring: Ring::new(ring, end)
                 .map_err(|error| Error::InvalidOption { reason: error.to_string() })?,
-            segments,
+            segments: Padded::new(segments),
             health,
             epoch,
             redo: AtomicU64::new(end.0),
@@ -204,20 +202,20 @@ impl Log {
     pub(crate) fn has_room(&self) -> bool {
         let tail = self.tail().0;
         tail <= self.ring.drained().0 + self.ring.capacity() / 2
-            && tail + MARGIN <= self.segments.end().0
+            && tail + self.segments.margin() <= self.segments.end().0
     }
 
     /// Does what is possible for [`Log::has_room`] short of a checkpoint, and says whether that
     /// is enough for now. A full disk is no error while a checkpoint could free a segment.
     pub(crate) fn make_room(&self) -> Result<bool> {
         self.write_filled()?;
-        match self.grow(MARGIN, segments::MIN_LEN) {
+        match self.grow(self.segments.margin(), segments::MIN_LEN) {
             Ok(false) | Err(Error::DiskFull { .. }) if self.segments.can_recycle(self.tail()) => {
                 Ok(false)
             }
             // One segment from a run with a higher bound can fill today's all by itself.
             Ok(false) => {
-                let forced = self.segments.force(Lsn(self.tail().0 + MARGIN));
+                let forced = self.segments.force(Lsn(self.tail().0 + self.segments.margin()));
                 forced.map(|()| true).map_err(|error| self.stop_if_fatal(error))
             }
             outcome => outcome,
@@ -227,7 +225,7 @@ impl Log {
     /// Keeps a segment's worth of room ahead of the tail, as far as the log's bound allows.
     pub(crate) fn provision(&self) -> Result<bool> {
         let len = self.segments.next_len(self.tail());
-        self.grow(len + MARGIN, len)
+        self.grow(len + self.segments.margin(), len)
     }
 
     /// Whether the log since the last checkpoint has reached half of its bound.
@@ -295,7 +293,8 @@ impl Log {
             staging.copy_within(len - len % BLOCK..len, 0);
         }
         drop(staging);
-        if self.segments.end().0 < filled.0 + self.segments.next_len(filled) + MARGIN
+        if self.segments.end().0
+            < filled.0 + self.segments.next_len(filled) + self.segments.margin()
             || self.wants_checkpoint()
         {
             self.provisioner.nudge();

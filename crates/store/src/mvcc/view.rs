@@ -1,6 +1,6 @@
 //! Reading rows as a snapshot sees them.
 
-use quietline_pool::FileId;
+use quietline_pool::{FileId, Page};
 
 use super::TxId;
 use super::commit_table::Status;
@@ -10,7 +10,7 @@ use super::undo::{Undo, UndoPtr};
 use crate::Result;
 use crate::engine::Engine;
 use crate::tree::Seek;
-use crate::wait::{Attempt, Mode};
+use crate::wait::{Attempt, Mode, Pace};
 
 /// A snapshot, and as much of one transaction's own work as had been done when it was taken.
 /// It is good only while a slot is pinned at or below its `settled`.
@@ -47,23 +47,33 @@ impl View {
         Ok(matches!(status, Status::Committed(position) if position <= self.moment.visible))
     }
 
-    /// The newest version that the view sees of those before `row`, with its stored bytes in `stored`.
-    pub(crate) fn older(
+    /// Goes from `row`, whose stored bytes are in `value`, to the version that the view sees, and
+    /// leaves that one's whole value there. Says whether the row exists in it.
+    ///
+    /// Each step stands alone, since a chain of versions can be longer than the pool.
+    pub(crate) async fn resolve(
         &self,
         engine: &Engine,
+        file: FileId,
         mut row: Row,
-        stored: &mut Vec<u8>,
-    ) -> Attempt<Row> {
-        while row.undo != UndoPtr::NULL {
-            let copy = |undo: &Undo, page: quietline_pool::Page<'_>| {
-                Row::read_with(page, undo.payload_offset(), stored)
-            };
-            (_, row) = Undo::fetch(&engine.pages, row.writer, row.undo, copy)?;
-            if self.sees(engine, row)? {
-                return Ok(row);
+        value: &mut Vec<u8>,
+        mode: Mode,
+    ) -> Result<bool> {
+        let (pages, mut pace) = (&engine.pages, Pace::new());
+        while !pages.retry(mode, || self.sees(engine, row)).await? {
+            if row.undo == UndoPtr::NULL {
+                return Ok(false);
             }
+            let mut copy =
+                |undo: &Undo, page: Page<'_>| Row::read_with(page, undo.payload_offset(), value);
+            (_, row) =
+                pages.retry(mode, || Undo::fetch(pages, row.writer, row.undo, &mut copy)).await?;
+            pace.step(mode).await;
         }
-        Ok(Row::ABSENT)
+        if let Some(overflow) = row.overflow(value) {
+            Box::pin(engine.tree(file).read_overflow(overflow, value, mode)).await?;
+        }
+        Ok(!row.is(Row::DELETED))
     }
 
     /// Replaces the contents of `value` with the row's value, and says whether there is such a row.
@@ -76,26 +86,17 @@ impl View {
         value: &mut Vec<u8>,
         mode: Mode,
     ) -> Result<bool> {
-        let row = engine.pages.retry(mode, || self.find(engine, file, key, value)).await?;
-        if let Some(overflow) = row.overflow(value) {
-            Box::pin(engine.tree(file).read_overflow(overflow, value, mode)).await?;
+        let newest = || {
+            engine.tree(file).read_leaf(Seek::At(key), |leaf| match leaf.search(key) {
+                Ok(index) => Row::read_with(leaf.bytes, leaf.slot(index).offset(), value),
+                Err(_) => Row::ABSENT,
+            })
+        };
+        let row = engine.pages.retry(mode, newest).await?;
+        if row.writer < self.moment.settled && !row.is(Row::OVERFLOW) {
+            return Ok(!row.is(Row::DELETED));
         }
-        Ok(!row.is(Row::DELETED))
-    }
-
-    #[inline]
-    fn find(
-        &self,
-        engine: &Engine,
-        file: FileId,
-        key: &[u8],
-        stored: &mut Vec<u8>,
-    ) -> Attempt<Row> {
-        let newest = engine.tree(file).read_leaf(Seek::At(key), |leaf| match leaf.search(key) {
-            Ok(index) => Row::read_with(leaf.bytes, leaf.slot(index).offset(), stored),
-            Err(_) => Row::ABSENT,
-        })?;
-        if self.sees(engine, newest)? { Ok(newest) } else { self.older(engine, newest, stored) }
+        self.resolve(engine, file, row, value, mode).await
     }
 }
 

@@ -15,6 +15,7 @@ mod redo;
 mod unfinished;
 
 use std::collections::HashSet;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use quietline_pool::{FileId, Lsn};
@@ -96,7 +97,7 @@ pub(crate) fn open(
         room: Padded::default(),
         schema_version: Padded::default(),
         scratch_files: Padded::default(),
-        identity: Arc::new(()),
+        identity: RandomState::new().hash_one(()),
     };
     // A store on a full disk still opens, if it has any log at all.
     if let Err(error) = engine.log().provision()

@@ -4,7 +4,9 @@
 mod crash;
 mod damage;
 mod faulty_disk;
+mod long_work;
 mod steady;
+mod threaded_crash;
 mod tree;
 
 use std::sync::Arc;

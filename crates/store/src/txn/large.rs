@@ -25,7 +25,7 @@ impl Work<'_> {
         if !matches!(locked, Verdict::Done(_)) {
             return Ok(locked);
         }
-        self.writer().unwind_to = Some(self.savepoint());
+        self.writer().unwind_to = Some(self.position());
         let reference =
             Overflow { chain: self.write_chain(write.file, value).await?, len: value.len() }
                 .to_bytes();

@@ -64,6 +64,7 @@ pub(crate) struct State {
     moment: Option<Moment>,
     pub(crate) reads: Option<Arc<ReadSet>>,
     shares_tables: bool,
+    has_savepoints: bool,
     /// The rest, from the first write or wait on.
     writer: Option<Writer>,
 }
@@ -100,6 +101,7 @@ impl State {
             moment: None,
             reads: None,
             shares_tables: false,
+            has_savepoints: false,
             writer: None,
         }
     }
@@ -159,18 +161,28 @@ impl<'a> Work<'a> {
     }
 
     pub(crate) fn savepoint(&mut self) -> Savepoint {
-        let (writes, exclusive_tables) = self.state.writer.as_mut().map_or((0, 0), |writer| {
+        self.state.has_savepoints = true;
+        if let Some(writer) = &mut self.state.writer {
             writer.barrier = writer.writes;
-            (writer.writes, writer.exclusive_tables.len())
-        });
-        let pending = self.state.writer.as_ref().and_then(|writer| writer.unwind_to);
-        let shared_tables = self.slot.tables.read().len();
-        pending.unwrap_or(Savepoint {
+        }
+        self.position()
+    }
+
+    fn position(&self) -> Savepoint {
+        let writer = self.state.writer.as_ref();
+        writer.and_then(|writer| writer.unwind_to).unwrap_or_else(|| Savepoint {
             transaction: self.lease.serial(),
-            writes,
-            shared_tables,
-            exclusive_tables,
+            writes: writer.map_or(0, |writer| writer.writes),
+            shared_tables: self.slot.tables.read().len(),
+            exclusive_tables: writer.map_or(0, |writer| writer.exclusive_tables.len()),
         })
+    }
+
+    /// The tables that the transaction has read or written so far.
+    pub(crate) fn tables_used(&self) -> Vec<TableId> {
+        let mut tables = self.state.reads.as_ref().map(|reads| reads.tables()).unwrap_or_default();
+        tables.extend(self.slot.tables.read().iter());
+        tables
     }
 
     pub(crate) async fn rollback_to(&mut self, savepoint: Savepoint) -> Result<()> {

@@ -96,18 +96,19 @@ impl Work<'_> {
     #[inline]
     pub(crate) async fn lock_table(&mut self, table: &Handle, lock: TableLock) -> Result<()> {
         table.check_store(self.engine)?;
+        self.lock_table_by_id(table.id, lock).await
+    }
+
+    #[inline]
+    pub(crate) async fn lock_table_by_id(&mut self, table: TableId, lock: TableLock) -> Result<()> {
         self.unwind().await?;
         self.state.shares_tables = true;
-        if self
-            .state
-            .writer
-            .as_ref()
-            .is_some_and(|writer| writer.exclusive_tables.contains(&table.id))
-            || lock == TableLock::Shared && self.engine.locks.try_share_table(self.slot, table.id)
+        if self.state.writer.as_ref().is_some_and(|writer| writer.exclusive_tables.contains(&table))
+            || lock == TableLock::Shared && self.engine.locks.try_share_table(self.slot, table)
         {
             return Ok(());
         }
-        Box::pin(self.queue_for_table(table.id, lock)).await
+        Box::pin(self.queue_for_table(table, lock)).await
     }
 
     async fn queue_for_table(&mut self, table: TableId, lock: TableLock) -> Result<()> {

@@ -1,8 +1,12 @@
 //! What a write may do to a row's newest version, given what it assumed and its isolation level.
+//!
+//! The newest version nearly always decides. When it does not, the older ones may be more than the
+//! pool holds, so they are not read under the leaf's latch: the write locks the row, examines its
+//! history at leisure, and gives the lock back if it turns out to have no use for it.
 
 use quietline_pool::{Lsn, Page};
 
-use super::write::{Action, Basis, Placement, Step, Verdict, Write};
+use super::write::{Action, Basis, Placement, Verdict, Write};
 use super::{Isolation, Work};
 use crate::mvcc::TxId;
 use crate::mvcc::marks::Moment;
@@ -10,7 +14,7 @@ use crate::mvcc::row::Row;
 use crate::mvcc::undo::Undo;
 use crate::mvcc::view::{View, step_back};
 use crate::serializable::Window;
-use crate::wait::Attempt;
+use crate::wait::{Attempt, Pace};
 use crate::{Error, Result};
 
 /// How a followed row came to its key: by the first write of `mover` there after write `after`.
@@ -20,103 +24,136 @@ pub(super) struct Arrival {
     after: u64,
 }
 
-/// What has become of a row since a view saw it.
-#[derive(Clone, Copy)]
-enum Fate {
+/// What the newest version says.
+pub(super) enum Decision<'a> {
+    /// Take this action, and report that the write is done.
+    Proceed(Action<'a>),
+    Refuse(Verdict),
+    Conflict(Lsn),
+    /// Lock the row, and ask [`Work::fate`].
+    Examine,
+}
+
+/// What has become of a row since the write's snapshot.
+pub(super) enum Fate {
     Unchanged,
     Changed,
     /// Deleted, whatever has been inserted there since; or changed by the view's own statement.
+    Gone,
+    Moved(Vec<u8>, Arrival),
+    /// Changed by the commit at this position, which the isolation level does not allow.
+    Conflict(Lsn),
+}
+
+/// How a row stopped being at its key.
+#[derive(Clone, Copy)]
+enum End {
     Gone,
     Moved(Undo),
 }
 
 impl Work<'_> {
-    /// The action to take on `old` with the verdict that follows from it, or the step to take instead.
-    /// It is the transaction's turn at the row.
+    /// It is the transaction's turn at the row. `committed` is where another committed `old`.
     pub(super) fn decide<'w>(
         &mut self,
         write: Write<'w>,
         old: Row,
-    ) -> Attempt<Result<(Action<'w>, Verdict), Step>> {
-        if !matches!(write.basis, Basis::Newest)
-            && self.state.isolation != Isolation::ReadCommitted
-            && (old.writer != self.writer().trail.tx || matches!(write.basis, Basis::Seen { .. }))
-            && let Some(position) = self.changed_since_snapshot(write.basis, old)?
-        {
-            return Ok(Err(Step::Conflict(position)));
-        }
-        if let Basis::Seen { view, .. } = write.basis {
-            match self.fate(view, old, write.arrival)? {
-                Fate::Unchanged if !old.is(Row::DELETED) => {}
-                Fate::Unchanged | Fate::Gone => return Ok(Err(Step::Finish(Verdict::Gone))),
-                Fate::Changed => {
-                    return Ok(Ok((Action::Lock, Verdict::Newer(old, write.key.to_vec()))));
-                }
-                Fate::Moved(undo) => {
-                    let new_key = |undo: &Undo, page: Page<'_>| undo.new_key(page);
-                    let (_, key) = Undo::fetch(&self.engine.pages, undo.tx, undo.at, new_key)?;
-                    return Ok(Err(Step::Follow(
-                        key,
-                        Arrival { mover: undo.tx, after: undo.number },
-                    )));
+        committed: Option<Lsn>,
+    ) -> Attempt<Decision<'w>> {
+        let deleted = old.is(Row::DELETED);
+        match write.basis {
+            Basis::Newest => {}
+            Basis::Level if self.state.isolation == Isolation::ReadCommitted => {}
+            Basis::Level => {
+                // A settled version reports position zero, which says nothing about an older snapshot.
+                let view = View::of(self.moment());
+                match committed {
+                    None => {}
+                    Some(_) if view.sees(self.engine, old)? => {}
+                    Some(position) if position > Lsn(0) && !old.is(Row::LOCKED) => {
+                        return Ok(Decision::Conflict(position));
+                    }
+                    Some(_) => return Ok(Decision::Examine),
                 }
             }
+            Basis::Seen { view, .. } if !view.sees(self.engine, old)? => {
+                return Ok(Decision::Examine);
+            }
+            Basis::Seen { .. } if deleted || write.arrival.is_some() => {
+                return Ok(Decision::Refuse(Verdict::Gone));
+            }
+            Basis::Seen { .. } => {}
         }
-        Ok(match (write.action, old.is(Row::DELETED)) {
+        Ok(match (write.action, deleted) {
             (Action::Insert(_), false) | (Action::Delete | Action::MoveTo(_), true) => {
-                Err(Step::Finish(Verdict::Refused))
+                Decision::Refuse(Verdict::Refused)
             }
-            _ if write.value == Placement::Pending => Ok((Action::Lock, Verdict::Done(old))),
-            (action, _) => Ok((action, Verdict::Done(old))),
+            _ if write.value == Placement::Pending => Decision::Proceed(Action::Lock),
+            (action, _) => Decision::Proceed(action),
         })
     }
 
-    /// The position of a commit that changed the row after the snapshot that the write relies on.
-    fn changed_since_snapshot(&mut self, basis: Basis<'_>, row: Row) -> Attempt<Option<Lsn>> {
-        let own = self.writer().trail.tx;
-        let (moment, mut row) = match basis {
-            Basis::Seen { view, .. } => (view.moment, row),
-            Basis::Newest | Basis::Level => (self.moment(), row),
+    /// The history of a row that the transaction has locked, whose newest version was `row`.
+    pub(super) async fn fate(&mut self, write: Write<'_>, row: Row) -> Result<Fate> {
+        let view = match write.basis {
+            Basis::Seen { view, .. } => *view,
+            Basis::Newest | Basis::Level => View::of(self.moment()),
         };
-        // What lies below a version that the transaction made itself was settled when it did.
-        while row.writer == own {
-            if !row.is(Row::LOCKED) {
-                return Ok(None);
+        let (own, mut pace) = (self.writer().trail.tx, Pace::new());
+        // What lies below a change of its own was settled when the transaction made that.
+        if self.state.isolation != Isolation::ReadCommitted
+            && (row.writer != own || row.is(Row::LOCKED))
+        {
+            let window = Window {
+                engine: self.engine,
+                view: &view,
+                since: view.moment.visible,
+                up_to: Lsn(u64::MAX),
+            };
+            if let Some(position) = window.change(row, &mut pace, self.mode).await? {
+                return Ok(Fate::Conflict(position));
             }
-            (_, row) = step_back(self.engine, row)?;
         }
-        Window {
-            engine: self.engine,
-            view: &View::of(moment),
-            since: moment.visible,
-            up_to: Lsn(u64::MAX),
-        }
-        .change(row)
-    }
 
-    /// Walks from the newest version back to the one that `view` sees. The oldest event decides.
-    fn fate(&mut self, view: &View, mut row: Row, arrival: Option<Arrival>) -> Attempt<Fate> {
-        let own = self.writer().trail.tx;
-        let (mut fate, mut since_arrival) = (Fate::Unchanged, Fate::Gone);
-        while !view.sees(self.engine, row)? {
-            let (undo, older) = step_back(self.engine, row)?;
+        // From the newest version back to the one that the view sees. The oldest event decides.
+        let (engine, mut row) = (self.engine, row);
+        let (mut changed, mut end, mut since_arrival) = (false, None, Some(End::Gone));
+        let step = |row| -> Attempt<_> {
+            (!view.sees(engine, row)?).then(|| step_back(engine, row)).transpose()
+        };
+        while let Some((undo, older)) = engine.pages.retry(self.mode, || step(row)).await? {
             if !row.is(Row::LOCKED) {
-                fate = match (undo, fate) {
-                    _ if row.writer == own => Fate::Gone,
-                    (Some(undo), _) if undo.is(Undo::MOVED) => Fate::Moved(undo),
-                    _ if row.is(Row::DELETED) => Fate::Gone,
-                    (_, Fate::Unchanged) => Fate::Changed,
-                    (_, later) => later,
-                };
-                if undo.zip(arrival).is_some_and(|(undo, arrival)| {
-                    undo.tx == arrival.mover && undo.number > arrival.after
-                }) {
-                    since_arrival = fate;
+                changed = true;
+                if row.writer == own || row.is(Row::DELETED) {
+                    end = Some(
+                        undo.filter(|undo| undo.tx != own && undo.is(Undo::MOVED))
+                            .map_or(End::Gone, End::Moved),
+                    );
+                }
+                if undo
+                    .zip(write.arrival)
+                    .is_some_and(|(undo, from)| undo.tx == from.mover && undo.number > from.after)
+                {
+                    since_arrival = end;
                 }
             }
             row = older;
+            pace.step(self.mode).await;
         }
-        Ok(if arrival.is_some() { since_arrival } else { fate })
+        Ok(match if write.arrival.is_some() { since_arrival } else { end } {
+            Some(End::Moved(undo)) => {
+                let new_key = || {
+                    Undo::fetch(&engine.pages, undo.tx, undo.at, |undo, page: Page<'_>| {
+                        undo.new_key(page)
+                    })
+                };
+                let (_, key) = engine.pages.retry(self.mode, new_key).await?;
+                Fate::Moved(key, Arrival { mover: undo.tx, after: undo.number })
+            }
+            Some(End::Gone) => Fate::Gone,
+            None if changed => Fate::Changed,
+            None => Fate::Unchanged,
+        })
     }
 
     /// Moves a serializable transaction's snapshot past `position`, if nothing it has read has changed.

@@ -2,9 +2,9 @@
 
 use quietline_pool::{FileId, Lsn};
 
-use super::verdict::Arrival;
-use super::{Isolation, Work};
-use crate::directory::Handle;
+use super::verdict::{Arrival, Decision, Fate};
+use super::{Isolation, Savepoint, Work};
+use crate::directory::{Handle, Located};
 use crate::locks::{Request, Turn};
 use crate::mvcc::commit_table::Status;
 use crate::mvcc::row::Row;
@@ -69,14 +69,19 @@ pub(super) enum Placement {
     Overflow,
 }
 
+/// How a turn at a row ended.
+pub(super) enum Turned {
+    Decided(Verdict),
+    /// The row, whose newest version was this, is locked until its history has been examined.
+    Locked(Row),
+}
+
 pub(super) enum Step {
-    Finish(Verdict),
+    Finish(Turned),
     Wait,
     NeedUndoPage,
     NeedLeafRoom(usize),
     Conflict(Lsn),
-    /// The row has gone to another key.
-    Follow(Vec<u8>, Arrival),
 }
 
 impl Work<'_> {
@@ -92,6 +97,15 @@ impl Work<'_> {
         check_lengths(key, action)?;
         let file = self.open_for_writing(table).await?;
         let verdict = self.write_in(file, key, action, basis, stored).await?;
+        if self.state.has_savepoints
+            && self.state.isolation == Isolation::Serializable
+            && !matches!(action, Action::Put(_))
+        {
+            // Only the locks protect what this has read, and a rollback to a savepoint releases them.
+            let (view, reads) = (self.newest()?, self.state.reads.get_or_insert_default());
+            reads.note_table(self.engine, &view, table, Located { file, unborn: false });
+            reads.note_key(&view, file, key);
+        }
         if let Verdict::Done(row) | Verdict::Newer(row, _) = &verdict
             && (matches!(action, Action::Lock) || matches!(verdict, Verdict::Newer(..)))
             && let Some(overflow) = row.overflow(stored)
@@ -124,18 +138,71 @@ impl Work<'_> {
         write: Write<'_>,
         stored: &mut Vec<u8>,
     ) -> Result<Verdict> {
-        let (engine, mode, tx) = (self.engine, self.mode, self.id()?);
-        let mut request = Request::new(engine, tx, self.state.lock_timeout);
-        let mut moved: Option<(Vec<u8>, Arrival)> = None;
-        let verdict = loop {
+        let writes_before = self.writer().writes;
+        let verdict = match self.take_turn(write, stored).await? {
+            Turned::Decided(verdict) => verdict,
+            Turned::Locked(row) => {
+                Box::pin(self.examine(write, row, writes_before, stored)).await?
+            }
+        };
+        if matches!(verdict, Verdict::Refused) {
+            Box::pin(self.refused(write)).await?;
+        }
+        Ok(verdict)
+    }
+
+    /// Finishes a write by the history of its row, which it has locked, following the row if it moved.
+    async fn examine(
+        &mut self,
+        write: Write<'_>,
+        mut row: Row,
+        writes_before: u64,
+        stored: &mut Vec<u8>,
+    ) -> Result<Verdict> {
+        let unlocked = Savepoint { writes: writes_before, ..self.position() };
+        let (mut key, mut arrival) = (write.key.to_vec(), None);
+        loop {
+            // A lock that stayed without this check would pass for one that had it.
+            self.writer().unwind_to = Some(unlocked);
+            let mut write = Write { key: &key, arrival, ..write };
+            let fate = self.fate(write, row).await?;
+            let moves_on = match (&fate, write.basis) {
+                (Fate::Conflict(position), Basis::Level) => self.move_snapshot(*position).await?,
+                (Fate::Unchanged, Basis::Seen { .. }) => !row.is(Row::DELETED),
+                (Fate::Conflict(_), _) | (_, Basis::Seen { .. }) => false,
+                (_, Basis::Level | Basis::Newest) => true,
+            };
+            if moves_on || matches!(fate, Fate::Changed) {
+                self.writer().unwind_to = None;
+            }
+            self.unwind().await?;
+            let moved;
+            match fate {
+                _ if moves_on => write.basis = Basis::Newest,
+                Fate::Changed => return Ok(Verdict::Newer(row, key)),
+                Fate::Unchanged | Fate::Gone => return Ok(Verdict::Gone),
+                Fate::Conflict(position) => return Err(self.conflict(position).await),
+                Fate::Moved(to, by) => {
+                    moved = to;
+                    (write.key, write.arrival) = (&moved, Some(by));
+                }
+            }
+            match self.take_turn(write, stored).await? {
+                Turned::Decided(verdict) => return Ok(verdict),
+                Turned::Locked(newest) => {
+                    (row, arrival, key) = (newest, write.arrival, write.key.to_vec())
+                }
+            }
+        }
+    }
+
+    async fn take_turn(&mut self, write: Write<'_>, stored: &mut Vec<u8>) -> Result<Turned> {
+        let (engine, mode) = (self.engine, self.mode);
+        let mut request = Request::new(engine, self.id()?, self.state.lock_timeout);
+        loop {
             engine.admit(mode).await?;
-            let write = moved.as_ref().map_or(write, |(key, arrival)| Write {
-                key,
-                arrival: Some(*arrival),
-                ..write
-            });
             match self.try_write(write, &mut request, stored) {
-                Ok(Step::Finish(verdict)) => break verdict,
+                Ok(Step::Finish(turned)) => return Ok(turned),
                 Ok(Step::Wait) => request.wait().await?,
                 Ok(Step::NeedUndoPage) => Box::pin(self.turn_undo_page()).await?,
                 Ok(Step::NeedLeafRoom(len)) => {
@@ -145,24 +212,14 @@ impl Work<'_> {
                         .await?;
                 }
                 Ok(Step::Conflict(position)) => {
-                    let movable = matches!(write.basis, Basis::Level);
-                    if !(movable && Box::pin(self.move_snapshot(position)).await?) {
+                    if !Box::pin(self.move_snapshot(position)).await? {
                         drop(request);
                         return Err(Box::pin(self.conflict(position)).await);
                     }
                 }
-                Ok(Step::Follow(key, arrival)) => {
-                    request = Request::new(engine, tx, self.state.lock_timeout);
-                    moved = Some((key, arrival));
-                }
                 Err(stall) => engine.pages.resolve(stall, mode).await?,
             }
-        };
-        drop(request);
-        if matches!(verdict, Verdict::Refused) {
-            Box::pin(self.refused(write)).await?;
         }
-        Ok(verdict)
     }
 
     /// A refusal is a read of the row, and of a commit that must not be reported before it is visible.
@@ -205,6 +262,7 @@ impl Work<'_> {
 
         let writer = self.writer();
         writer.saw_newest = true;
+        let mut committed = None;
         if old.writer != writer.trail.tx {
             let status = match old.writer < engine.marks.settled() {
                 true => Status::Committed(Lsn(0)),
@@ -213,22 +271,24 @@ impl Work<'_> {
             let skip = matches!(write.basis, Basis::Seen { skip: true, .. });
             let holder = (status == Status::Running).then_some(old.writer);
             if skip && holder.is_some() {
-                return Ok(Step::Finish(Verdict::Busy));
+                return Ok(Step::Finish(Turned::Decided(Verdict::Busy)));
             }
             match request.row_turn(write.file, write.key, holder)? {
                 Turn::Go => {}
-                _ if skip => return Ok(Step::Finish(Verdict::Busy)),
+                _ if skip => return Ok(Step::Finish(Turned::Decided(Verdict::Busy))),
                 Turn::Wait => return Ok(Step::Wait),
                 Turn::LookAgain => return Err(Stall::Restart),
             }
             if let Status::Committed(position) = status {
-                writer.floor = writer.floor.max(position);
+                (committed, writer.floor) = (Some(position), writer.floor.max(position));
             }
         }
 
-        let (action, verdict) = match self.decide(write, old)? {
-            Ok(decision) => decision,
-            Err(step) => return Ok(step),
+        let (action, turned) = match self.decide(write, old, committed)? {
+            Decision::Proceed(action) => (action, Turned::Decided(Verdict::Done(old))),
+            Decision::Examine => (Action::Lock, Turned::Locked(old)),
+            Decision::Refuse(verdict) => return Ok(Step::Finish(Turned::Decided(verdict))),
+            Decision::Conflict(position) => return Ok(Step::Conflict(position)),
         };
         let already_locked = matches!(action, Action::Lock) && old.writer == self.writer().trail.tx;
         if !already_locked
@@ -237,7 +297,7 @@ impl Work<'_> {
             return Ok(step);
         }
         request.acquired();
-        Ok(Step::Finish(verdict))
+        Ok(Step::Finish(turned))
     }
 }
 
