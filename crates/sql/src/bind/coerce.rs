@@ -95,6 +95,12 @@ impl Binder<'_> {
             }
             Form::Typed(expr, from) if from == to => return Ok(Some(expr)),
             Form::Typed(expr, from) => {
+                if coercion == Coercion::Explicit
+                    && let (Kind::Int4, Kind::Char) | (Kind::Char, Kind::Int4) =
+                        (from.kind, to.kind)
+                {
+                    return Err(unsupported!("casts between integer and \"char\"").at(at));
+                }
                 let cast =
                     Cast::between(from.kind, to.kind).filter(|(least, _)| *least <= coercion);
                 let Some((_, steps)) = cast else { return Ok(None) };

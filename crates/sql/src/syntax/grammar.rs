@@ -104,7 +104,9 @@ impl Cursor<'_> {
     }
 
     pub fn type_name(&mut self) -> Result<Type> {
-        let (start, end) = (self.next, self.stretch(&[",", "collate", "default", "check"]));
+        // Each of these ends a column's definition, or begins one of its options.
+        let stops = [",", "collate", "default", "check", "constraint", "not", "null", "primary"];
+        let (start, end) = (self.next, self.stretch(&stops));
         self.delegate(end, |parser| parser.parse_data_type(), |this, ty| this.lower_type(&ty))
             .map_err(|error| error.at(self.offset(start)))
     }

@@ -150,14 +150,20 @@ impl Cursor<'_> {
                 return Ok(SelectItem::Expr { expr: self.lower_expr(expr)?, alias: None });
             }
             Item::ExprWithAlias { expr, alias } => {
-                let at = index(alias.span);
+                let (expr, at) = (self.lower_expr(expr)?, index(alias.span));
                 let bare = self.kind(at) == Some(TokenKind::Word) && !self.follows(at, "as");
                 if bare && !keywords::is_bare_label(&alias.value) {
-                    refuse(&[(alias.value == "isnull", "ISNULL")])?;
+                    let locks = ["for update", "for share", "for no key", "for key", "for read"];
+                    let locks = locks.iter().any(|phrase| self.spells(at, phrase));
+                    refuse(&[
+                        (alias.value == "isnull", "ISNULL"),
+                        (locks, "a locking clause with no FROM"),
+                        (alias.value == "window" && self.spells(at + 2, "as"), "window functions"),
+                    ])?;
                     return Err(self.unexpected_at(at));
                 }
                 let alias = Some(self.label_at(at)?.name);
-                return Ok(SelectItem::Expr { expr: self.lower_expr(expr)?, alias });
+                return Ok(SelectItem::Expr { expr, alias });
             }
             Item::Wildcard(options) => (None, options),
             Item::QualifiedWildcard(Qualifier::ObjectName(name), options) => {

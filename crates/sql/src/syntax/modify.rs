@@ -76,7 +76,12 @@ impl Cursor<'_> {
     }
 
     fn expr_or_default(&mut self) -> Result<Option<Expr>> {
-        if self.eat("default") { Ok(None) } else { self.expr().map(Some) }
+        let open = (self.next..).take_while(|&at| self.spelling(at) == "(").count();
+        if !self.spells(self.next + open, "default") {
+            return self.expr().map(Some);
+        }
+        self.next += open + 1;
+        (0..open).try_for_each(|_| self.expect(")")).map(|()| None)
     }
 
     /// The `WHERE` clause and what may follow it.

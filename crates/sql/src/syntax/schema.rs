@@ -113,6 +113,7 @@ impl Cursor<'_> {
             self.refuse("column option", &["storage", "compression", "no inherit", "options"])?;
             if self.eat("primary key") {
                 keys.push(self.key_options(name, vec![column.clone()])?);
+                not_null = true;
             } else if name.is_some() {
                 self.refuse("a name for", &["not null", "null"])?;
                 return Err(self.unexpected());
@@ -169,7 +170,7 @@ impl Cursor<'_> {
         if !self.eat("with") {
             return Ok(());
         }
-        self.parenthesized(|this| {
+        let hints = self.parenthesized(|this| {
             let name = this.label()?;
             if name.name != "fillfactor" {
                 return Err(unsupported!("storage parameter {}", name.name).at(name.at));
@@ -178,8 +179,14 @@ impl Cursor<'_> {
                 Some(Ok(10..=100)) => Ok(()),
                 _ => Err(error!(INVALID_PARAMETER_VALUE, "fillfactor must be between 10 and 100")),
             }
-        })
-        .map(drop)
+        })?;
+        if hints.len() > 1 {
+            return Err(error!(
+                INVALID_PARAMETER_VALUE,
+                "parameter \"fillfactor\" specified more than once"
+            ));
+        }
+        Ok(())
     }
 
     pub fn alter(&mut self) -> Result<SchemaChange> {
