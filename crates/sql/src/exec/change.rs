@@ -5,7 +5,7 @@
 
 use quietline::{Change, OnLocked, Outcome, Transaction};
 
-use super::{Action, Expr, Frame, Target};
+use super::{Action, Expr, Frame, Target, check_size};
 use crate::error::{Result, error};
 use crate::storage::{check_not_null, duplicate_key, row, row_key};
 use crate::syntax::ast::LockWait;
@@ -60,7 +60,7 @@ impl Frame {
         if moves && !tx.insert_async(tree, &self.key[..], &self.row[..]).await? {
             return Err(duplicate_key(&target.table.def, &self.row));
         }
-        self.changed += 1;
+        self.changed += u64::from(!matches!(action, Action::Lock));
         Ok(true)
     }
 
@@ -85,7 +85,9 @@ impl Frame {
                 Some(value) => row::put(&value.eval(&self.slots)?, column.ty, &mut self.row),
                 None => row::put_field(field, &mut self.row),
             }
+            check_size("a row", self.row.len(), quietline::MAX_VALUE_LEN)?;
         }
+        self.slots.touch(self.row.len());
         Ok(())
     }
 }

@@ -1,8 +1,9 @@
 //! Typed expressions, and their evaluation.
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
-use super::{Slot, Slots};
+use super::{Slot, Slots, check_size};
 use crate::error::{Result, error};
 use crate::syntax::ast::{Arithmetic, Comparison};
 use crate::types::{Cast, Kind, Value};
@@ -90,21 +91,29 @@ impl Expr {
         Ok(self.eval(slots)?.as_bool() == Some(true))
     }
 
+    /// Evaluates the operand of an operator whose time grows with the length of a string.
+    #[inline]
+    pub fn operand<'a>(&'a self, slots: &'a Slots) -> Result<Value<'a>> {
+        self.eval(slots).inspect(|value| slots.touch(value.as_bytes().len()))
+    }
+
     fn eval_operator<'a>(&'a self, slots: &'a Slots) -> Result<Value<'a>> {
         match self {
             Self::Const(_) | Self::Slot(_) => unreachable!("`eval` handles the leaves"),
-            Self::Unary(op, operand) => match operand.eval(slots)? {
+            Self::Unary(op, operand) => match operand.operand(slots)? {
                 Value::Null => Ok(Value::Null),
                 value => op.apply(value),
             },
-            Self::Binary(op, pair) => match (pair[0].eval(slots)?, pair[1].eval(slots)?) {
+            Self::Binary(op, pair) => match (pair[0].operand(slots)?, pair[1].operand(slots)?) {
                 (Value::Null, _) | (_, Value::Null) => Ok(Value::Null),
                 (left, right) => op.apply(left, &right),
             },
             Self::And(operands) => junction(operands, false, slots),
             Self::Or(operands) => junction(operands, true, slots),
             Self::IsNull(operand) => Ok(Value::bool(operand.eval(slots)?.is_null())),
-            Self::IsDistinct(pair) => Ok(Value::bool(pair[0].eval(slots)? != pair[1].eval(slots)?)),
+            Self::IsDistinct(pair) => {
+                Ok(Value::bool(pair[0].operand(slots)? != pair[1].operand(slots)?))
+            }
             Self::Case(parts) => {
                 let mut rest = &parts[..];
                 while let [condition, result, others @ ..] = rest {
@@ -172,12 +181,17 @@ impl Binary {
                 kind.checked(result).map(Value::Int)
             }
             Self::Concat => {
-                let parts = [left.as_bytes(), right.as_bytes()];
-                if parts[0].len() + parts[1].len() > quietline::MAX_VALUE_LEN {
-                    let most = quietline::MAX_VALUE_LEN;
-                    return Err(error!(LIMIT_EXCEEDED, "a string is longer than {most} bytes"));
-                }
-                Ok(Value::Bytes(parts.concat().into()))
+                let right = right.as_bytes();
+                let length = left.as_bytes().len() + right.len();
+                check_size("a string", length, quietline::MAX_VALUE_LEN)?;
+                Ok(Value::Bytes(Cow::Owned(match left {
+                    // A chain appends to one buffer, so it takes linear time.
+                    Value::Bytes(Cow::Owned(mut joined)) => {
+                        joined.extend_from_slice(right);
+                        joined
+                    }
+                    left => [left.as_bytes(), right].concat(),
+                })))
             }
         }
     }

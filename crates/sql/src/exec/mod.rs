@@ -21,6 +21,12 @@ use crate::error::{Result, error};
 use crate::storage::{Inserter, RowIds, Sorter, key, row};
 use crate::types::{Kind, Value, trim_padding};
 
+/// Work on this many bytes of a row or a string uses as much fuel as a step.
+const BYTES_PER_STEP: usize = 256;
+
+/// The most bytes in a row of a result, and in the values that it is made from.
+const MAX_ROW_BYTES: usize = 1 << 30;
+
 /// What a statement borrows from its session.
 pub(crate) struct Env<'a> {
     pub tx: &'a mut Transaction,
@@ -97,6 +103,9 @@ impl Frame {
             self.fuel -= 1;
             let jump = match &program.steps[self.next_step] {
                 Step::Emit => {
+                    let values = program.output.iter().map(|slot| self.slots.get(*slot));
+                    let bytes = values.map(|value| value.as_bytes().len()).sum();
+                    check_size("a row", bytes, MAX_ROW_BYTES)?;
                     self.next_step += 1;
                     return Ok(Pause::Row);
                 }
@@ -138,7 +147,9 @@ impl Frame {
                     self.row.clear();
                     for (value, column) in values.iter().zip(&table.def.columns) {
                         row::put(&value.eval(&self.slots)?, column.ty, &mut self.row);
+                        check_size("a row", self.row.len(), quietline::MAX_VALUE_LEN)?;
                     }
+                    self.slots.touch(self.row.len());
                     self.inserter.insert(env.tx, table, env.row_ids, &self.row).await?;
                     self.changed += 1;
                     None
@@ -148,6 +159,8 @@ impl Frame {
                 }
                 step => self.step(step, &mut env)?,
             };
+            let extra = (self.slots.take_touched() / BYTES_PER_STEP).min(self.fuel as usize);
+            self.fuel -= extra as u32;
             self.next_step = jump.map_or(self.next_step + 1, |label| program.labels[label.0]);
         }
     }
@@ -217,6 +230,7 @@ impl Frame {
                 }
                 self.key.clear();
                 self.row.clear();
+                let check = |bytes| check_size("a sorted row", bytes, 2 * quietline::MAX_VALUE_LEN);
                 for SortKey { expr, kind, descending, nulls_first } in keys {
                     key::put_ordered(
                         &expr.eval(slots)?,
@@ -225,11 +239,11 @@ impl Frame {
                         *nulls_first,
                         &mut self.key,
                     );
+                    check(self.key.len())?;
                 }
                 slots.save(carried, &mut self.row);
-                if self.key.len() + self.row.len() > 2 * quietline::MAX_VALUE_LEN {
-                    return Err(error!(LIMIT_EXCEEDED, "a row is too large to sort"));
-                }
+                check(self.key.len() + self.row.len())?;
+                slots.touch(self.key.len() + self.row.len());
                 sorter.push(&self.key, &self.row);
             }
             Step::FinishSort(cursor) => sorter(cursors, *cursor).finish(env.blocking)?,
@@ -274,6 +288,14 @@ impl Frame {
     }
 }
 
+#[inline]
+fn check_size(what: &str, bytes: usize, most: usize) -> Result<()> {
+    if bytes > most {
+        return Err(error!(LIMIT_EXCEEDED, "{what} is longer than {most} bytes"));
+    }
+    Ok(())
+}
+
 /// Puts a stored key and row into their slots, or jumps if there is none.
 #[inline]
 fn read<'p>(
@@ -299,7 +321,7 @@ fn sorter(cursors: &mut [Cursor], cursor: CursorId) -> &mut Sorter {
 }
 
 fn accumulate(aggregate: &Aggregate, slots: &mut Slots) -> Result<()> {
-    let (value, held) = (aggregate.argument.eval(slots)?, slots.get(aggregate.slot));
+    let (value, held) = (aggregate.argument.operand(slots)?, slots.get(aggregate.slot));
     let total = held.as_int().unwrap_or(0);
     let result = match (aggregate.function, value) {
         (_, Value::Null) => return Ok(()),
@@ -318,6 +340,5 @@ fn accumulate(aggregate: &Aggregate, slots: &mut Slots) -> Result<()> {
             value.into_owned()
         }
     };
-    slots.set(aggregate.slot, &result);
-    Ok(())
+    slots.put(aggregate.slot, &result)
 }

@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::storage::{row, varint};
 use crate::types::{Type, Value};
 
-use super::Expr;
+use super::{Expr, MAX_ROW_BYTES, check_size};
 
 /// The most bytes that a buffer, or all slots together, keep between statements.
 pub(super) const KEPT_BYTES: usize = 8 << 10;
@@ -58,6 +58,10 @@ pub(crate) struct Slots {
     cells: Vec<Cell>,
     /// How many the current statement uses.
     used: usize,
+    /// The bytes of the loaded and computed values. Padding lets these outgrow any stored row.
+    held: usize,
+    /// The bytes read or made since [`Self::take_touched`].
+    touched: std::cell::Cell<usize>,
 }
 
 impl Slots {
@@ -70,9 +74,30 @@ impl Slots {
         self.used = self.used.max(count);
     }
 
+    /// Counts work on this many bytes.
+    #[inline]
+    pub fn touch(&self, bytes: usize) {
+        self.touched.set(self.touched.get().saturating_add(bytes));
+    }
+
+    #[inline]
+    pub fn take_touched(&mut self) -> usize {
+        self.touched.take()
+    }
+
+    /// Accounts for a slot whose buffer had `before` bytes.
+    #[inline]
+    fn refilled(&mut self, slot: Slot, before: usize) -> Result<()> {
+        let now = self.bytes(slot).len();
+        self.touch(now);
+        self.held = self.held.saturating_sub(before) + now;
+        check_size("a row", self.held, MAX_ROW_BYTES)
+    }
+
     /// Frees what a large statement left behind.
     #[inline]
     pub fn trim(&mut self) {
+        self.held = 0;
         let used = &self.cells[..std::mem::take(&mut self.used)];
         if used.iter().map(|cell| size_of::<Cell>() + cell.bytes.capacity()).sum::<usize>()
             > 2 * KEPT_BYTES
@@ -106,17 +131,26 @@ impl Slots {
         self.cells[slot.0 as usize].set(value);
     }
 
+    /// Stores a value that the statement has computed.
+    pub fn put(&mut self, slot: Slot, value: &Value<'_>) -> Result<()> {
+        let before = self.bytes(slot).len();
+        self.set(slot, value);
+        self.refilled(slot, before)
+    }
+
     /// Stores the value of an expression that does not read `slot`.
     pub fn compute(&mut self, slot: Slot, expr: &Expr) -> Result<()> {
         let mut cell = std::mem::take(&mut self.cells[slot.0 as usize]);
+        let before = cell.bytes.len();
         cell.set(&expr.eval(self)?);
         self.cells[slot.0 as usize] = cell;
-        Ok(())
+        self.refilled(slot, before)
     }
 
     /// Reads columns from a stored row. `loads` ascend by position.
     #[inline]
     pub fn load(&mut self, loads: &[Load], mut row: &[u8]) -> Result<()> {
+        self.touch(row.len());
         let mut position = 0;
         for load in loads {
             for _ in position..load.position {
@@ -124,12 +158,13 @@ impl Slots {
             }
             position = load.position + 1;
             let cell = &mut self.cells[load.slot.0 as usize];
-            let field = row::take(&mut row)?;
+            let (before, field) = (cell.bytes.len(), row::take(&mut row)?);
             cell.set(&row::value(field, load.ty.kind));
             if let (Some(text), Some(length)) = (field, row::padded_length(load.ty)) {
                 let characters = text.iter().filter(|&byte| byte & 0xc0 != 0x80).count();
                 cell.bytes.resize(text.len() + (length as usize).saturating_sub(characters), b' ');
             }
+            self.refilled(load.slot, before)?;
         }
         Ok(())
     }

@@ -153,3 +153,19 @@ fn transfers_on_many_threads_keep_the_total() {
         client.run("SELECT sum(n), count(*) FROM log")
     );
 }
+
+#[test]
+fn a_few_steps_over_long_strings_share_the_thread() {
+    let [mut client, _] = pair();
+    client.run("CREATE TABLE wide (s text)");
+    client.run("INSERT INTO wide SELECT '' FROM generate_series(1, 40)");
+    client.run(&format!("UPDATE wide SET s = '{}'", "x".repeat(100_000)));
+    for sql in [
+        "SELECT 1 FROM wide WHERE length(s) > 0",
+        "SELECT 1 FROM generate_series(1, 40) n WHERE n::char(100000) <> ''",
+    ] {
+        let mut running = pin!(client.query(sql));
+        assert!(block_on(poll_once(&mut running)).is_none(), "{sql} ran in one turn");
+        assert_eq!(block_on(running).unwrap().lines(), ["1"; 40]);
+    }
+}

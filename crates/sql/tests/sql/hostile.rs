@@ -106,3 +106,15 @@ fn mutated_statements_never_panic() {
     }
     assert!(accepted > 1000, "only {accepted} statements were valid");
 }
+
+#[test]
+fn a_row_too_large_to_send_is_refused() {
+    let mut client = Client::new();
+    client.run("CREATE TABLE t (a char(10000000)); INSERT INTO t VALUES ('')");
+    assert_eq!(client.fails(&format!("SELECT a{} FROM t", ", a".repeat(1000))), "54000");
+    let columns: Vec<_> = (0..1000).map(|n| format!("c{n} char(10000000)")).collect();
+    client.run(&format!("CREATE TABLE u ({})", columns.join(", ")));
+    client.run(&format!("INSERT INTO u VALUES (''{})", ", ''".repeat(999)));
+    assert_eq!(client.fails("SELECT * FROM u"), "54000");
+    assert_eq!(client.run("SELECT length(c0), length(c999) FROM u"), ["0 0"]);
+}
