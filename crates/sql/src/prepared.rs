@@ -121,6 +121,16 @@ impl Prepared {
         }
     }
 
+    /// Whether the next statement of a pipeline counts as the first of its transaction.
+    #[inline]
+    pub fn stands_alone(&self) -> bool {
+        matches!(
+            self.body,
+            Body::Empty
+                | Body::Utility(Utility::Transaction(_) | Utility::Maintain { vacuum: true, .. })
+        )
+    }
+
     /// Whether other sessions could use it, and are likely to.
     pub fn is_worth_sharing(&self) -> bool {
         match &self.body {

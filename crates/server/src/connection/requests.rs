@@ -100,7 +100,7 @@ impl Requests<'_> {
                 self.session.bind(portal, statement, parameters, &result_formats).await?;
                 self.output.signal(Signal::BindComplete);
             }
-            b'D' => self.describe(Target::decode(body)?)?,
+            b'D' => self.describe(Target::decode(body)?).await?,
             b'E' => {
                 let Execute { portal, max_rows } = Execute::decode(body)?;
                 return self.session.execute(portal, max_rows, &mut self.output).await;
@@ -118,27 +118,20 @@ impl Requests<'_> {
         Ok(Flow::Done)
     }
 
-    fn describe(&self, target: Target<'_>) -> Result<(), Error> {
+    async fn describe(&mut self, target: Target<'_>) -> Result<(), Error> {
         match target {
             Target::Statement(name) => {
-                let description = self.session.describe_statement(name)?;
+                let description = self.session.describe_statement(name).await?;
                 self.output
                     .push(|out| backend::parameter_description(out, description.parameter_oids()));
-                self.describe_rows(&description, |_| Format::Text);
+                describe_rows(self.output, &description, |_| Format::Text);
             }
             Target::Portal(name) => {
                 let description = self.session.describe_portal(name)?;
-                self.describe_rows(&description, |column| description.format(column));
+                describe_rows(self.output, &description, |column| description.format(column));
             }
         }
         Ok(())
-    }
-
-    fn describe_rows(&self, description: &Description<'_>, format: impl Fn(usize) -> Format) {
-        match description.columns() {
-            Some(columns) => self.output.push(|out| backend::row_description(out, columns, format)),
-            None => self.output.signal(Signal::NoData),
-        }
     }
 
     async fn end_copy(&mut self, tag: u8, body: &[u8]) -> Result<Flow, Error> {
@@ -185,5 +178,16 @@ impl Requests<'_> {
             backend::ready_for_query(out, self.session.status());
         });
         self.output.owe();
+    }
+}
+
+fn describe_rows(
+    output: &Output<'_>,
+    description: &Description<'_>,
+    format: impl Fn(usize) -> Format,
+) {
+    match description.columns() {
+        Some(columns) => output.push(|out| backend::row_description(out, columns, format)),
+        None => output.signal(Signal::NoData),
     }
 }

@@ -54,7 +54,11 @@ impl Session {
 
     /// The types of a statement's parameters, and its columns. After an error, call
     /// [`abort`](Self::abort).
-    pub fn describe_statement(&self, name: &str) -> Result<Description<'_>> {
+    pub async fn describe_statement(&mut self, name: &str) -> Result<Description<'_>> {
+        let prepared = self.statement(name)?.clone();
+        if prepared.columns.is_some() && !self.is_current(&prepared) {
+            Box::pin(self.replan(name, &prepared)).await?;
+        }
         self.describe(self.statement(name)?, &[])
     }
 
@@ -135,7 +139,11 @@ impl Session {
 
     fn find_cached(&self, sql: &str, oids: &[u32]) -> Option<Rc<Prepared>> {
         let found = self.local.cache.borrow_mut().find_exact(sql, oids);
-        found.filter(|found| found.plan().is_none_or(|plan| plan.stamp == Stamp::of(self.names())))
+        found.filter(|found| self.is_current(found))
+    }
+
+    fn is_current(&self, prepared: &Prepared) -> bool {
+        prepared.plan().is_none_or(|plan| plan.stamp == Stamp::of(self.names()))
     }
 
     async fn compile(&self, sql: &str, oids: &[u32]) -> Result<Rc<Prepared>> {
@@ -248,6 +256,7 @@ impl Session {
             Outcome::Suspended => return Ok(Flow::Suspended),
             Outcome::CopyIn { columns } => return Ok(Flow::CopyIn { columns }),
         }
+        self.transaction.scripted = !prepared.stands_alone();
         if sink.is_full() {
             flush(sink).await?;
         }

@@ -24,7 +24,7 @@ pub(super) struct Transaction {
     pub pending: Pending,
     /// Whether a statement has read or written, after which the isolation level is fixed.
     pub queried: bool,
-    /// Whether it is that of a text with several statements, which is much like a block.
+    /// Whether it is that of a text or a pipeline with several statements, which is much like a block.
     pub scripted: bool,
     /// Absent while they are the session's defaults.
     modes: Option<Modes>,

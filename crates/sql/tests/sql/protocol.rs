@@ -18,7 +18,7 @@ fn parameter_types_are_declared_or_inferred() {
     let mut client = with_table();
     let mut infer = |sql, oids: &[u32]| {
         client.prepare("", sql, oids)?;
-        Ok(client.session.describe_statement("")?.parameter_oids().to_vec())
+        Ok(block_on(client.session.describe_statement(""))?.parameter_oids().to_vec())
     };
     let select = "SELECT $5 FROM t WHERE id = $1 AND name = $2 AND tag = $3 LIMIT $4";
     assert_eq!(infer(select, &[]).unwrap(), [23, 25, 1042, 20, 25]);
@@ -215,4 +215,33 @@ fn startup_parameters_are_applied_and_changes_reported() {
     assert_eq!(client.run("SHOW transaction_isolation"), ["\"repeatable·read\""]);
     assert_eq!(code(Session::new(&context, [("nope", "1")])), "42704");
     assert_eq!(code(Session::new(&context, [("TimeZone", "Asia/Tokyo")])), "0A000");
+}
+
+#[test]
+fn describing_a_statement_notices_a_change_of_schema() {
+    let mut client = Client::new();
+    client.run("CREATE TABLE t (a int)");
+    client.prepare("s", "SELECT * FROM t", &[]).unwrap();
+    client.run("ALTER TABLE t ADD PRIMARY KEY (a)");
+    assert!(block_on(client.session.describe_statement("s")).is_ok());
+    client.run("DROP TABLE t");
+    assert_eq!(code(block_on(client.session.describe_statement("s"))), "42P01");
+    client.run("CREATE TABLE t (a text)");
+    assert_eq!(code(block_on(client.session.describe_statement("s"))), "0A000");
+}
+
+#[test]
+fn a_pipeline_is_a_block_after_its_first_statement() {
+    let mut client = Client::new();
+    let mut run = |sql| {
+        client.prepare("", sql, &[])?;
+        client.bind("", "", &[])?;
+        client.execute("", 0).map(|(_, output)| output.events)
+    };
+    for sql in ["VACUUM", "VACUUM", "BEGIN", "COMMIT", "VACUUM", "SELECT 1"] {
+        run(sql).unwrap();
+    }
+    assert_eq!(run("SET LOCAL lock_timeout = 5").unwrap(), ["SET"]);
+    assert_eq!(code(run("VACUUM")), "25001");
+    assert_eq!(run("VACUUM").unwrap(), ["VACUUM"]);
 }
