@@ -167,7 +167,7 @@ mod tests {
                 let pool = Pool::new(Nowhere, page_size, frames).unwrap();
                 assert!(pool.layout().iter().all(|region| region.alignment >= LINE));
                 let total: usize = pool.layout().iter().map(|region| region.size).sum();
-                assert_eq!(total, frames * (page_size + Pool::FRAME_OVERHEAD));
+                assert_eq!(total, frames * (page_size + Pool::FRAME_OVERHEAD) + 512);
                 for frame in (0..frames as u32).map(FrameId) {
                     assert_eq!(std::ptr::from_ref(pool.frames.descriptor(frame)).addr() % 64, 0);
                     assert_eq!(pool.frames.words(frame).as_ptr().addr() % 4096, 0);

@@ -20,6 +20,9 @@ use crate::PageId;
 use crate::descriptor::Descriptor;
 use crate::id::FrameId;
 
+/// The blocks that hash as one.
+const RUN: u64 = if cfg!(loom) { 1 } else { 64 };
+
 /// Bits 0 to 30: the frame's index plus one, or zero at the end. Bit 31: the mark. Above: the tag.
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Link(u64);
@@ -68,7 +71,7 @@ impl PageTable {
     /// Two buckets per frame leave four pages in five at the head of their chain.
     fn buckets_for(frames: usize) -> usize {
         // The models are about chains, so they get one.
-        if cfg!(loom) { 1 } else { frames * 2 }
+        if cfg!(loom) { 1 } else { frames * 2 + RUN as usize }
     }
 
     pub(crate) fn footprint(frames: usize) -> usize {
@@ -79,11 +82,14 @@ impl PageTable {
         Ok(PageTable { buckets: arena.region("page table", PageTable::buckets_for(frames))? })
     }
 
-    /// Fibonacci hashing: it spreads the consecutive blocks of a file almost without collisions.
+    /// Each run of consecutive blocks gets consecutive buckets, so that a file's share of the table
+    /// is dense and stays in the processor's cache. Fibonacci hashing spreads the runs evenly.
     #[inline]
     fn bucket(&self, page: PageId) -> &LinkCell {
-        let hash = page.0.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        &self.buckets[((u128::from(hash) * self.buckets.len() as u128) >> 64) as usize]
+        let hash = (page.0 / RUN).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let starts = self.buckets.len() as u64 + 1 - RUN;
+        &self.buckets
+            [((u128::from(hash) * u128::from(starts)) >> 64) as usize + (page.0 % RUN) as usize]
     }
 
     /// The frame that held `page` a moment ago. Its version and page id must confirm that.
