@@ -211,15 +211,12 @@ impl Engine {
                     Ok(())
                 })
             };
-            self.admit(Mode::Block).await?;
-            pages.retry(Mode::Block, free).await?;
+            self.edit(Mode::Block, free).await?;
         }
         if let Some(key) = tombstone {
-            self.admit(Mode::Block).await?;
-            let mut sparse = pages.retry(Mode::Block, || purge(tree, key, horizon)).await?;
+            let mut sparse = self.edit(Mode::Block, || purge(tree, key, horizon)).await?;
             while sparse {
-                self.admit(Mode::Block).await?;
-                sparse = pages.retry(Mode::Block, || tree.merge_once(key)).await?;
+                sparse = self.edit(Mode::Block, || tree.merge_once(key)).await?;
             }
         }
         Ok(())
@@ -268,7 +265,7 @@ fn purge(tree: Tree<'_>, key: &[u8], horizon: TxId) -> Attempt<bool> {
         row.is(Row::DELETED) && row.writer < horizon
     };
     let Some(index) = node.search(key).ok().filter(dead) else { return Ok(node.is_sparse()) };
-    let mut edit = Edit::new(&tree.pages.log);
+    let mut edit = Edit::new(&tree.pages.log)?;
     let mut pen = edit.page(leaf);
     modify::remove(&mut pen, index);
     let sparse = Node::new(pen.page()).is_sparse();

@@ -11,8 +11,9 @@ use smallvec::SmallVec;
 
 use crate::buffer::Buffer;
 use crate::fields::Fields;
-use crate::log::{Body, Kind, Log, Stamp};
+use crate::log::{Body, Credit, Kind, Log, Stamp};
 use crate::pages::PAGE_SIZE;
+use crate::wait::Attempt;
 use crate::{Error, Result};
 
 /// Pads the record to a multiple of eight bytes.
@@ -27,6 +28,7 @@ const MOVE: u8 = 4;
 
 pub(crate) struct Edit<'a> {
     log: &'a Log,
+    credit: Credit<'a>,
     redo: Stamp,
     pages: SmallVec<[Member<'a>; 4]>,
     operations: Buffer,
@@ -48,14 +50,17 @@ pub(crate) struct Pen<'e, 'a> {
 }
 
 impl<'a> Edit<'a> {
-    pub(crate) fn new(log: &'a Log) -> Edit<'a> {
-        Edit {
+    /// The attempt that this is part of must be run by [`Engine::edit`](crate::engine::Engine::edit).
+    pub(crate) fn new(log: &'a Log) -> Attempt<Edit<'a>> {
+        let (credit, redo) = (log.credit()?, log.redo());
+        Ok(Edit {
             log,
-            redo: log.redo(),
+            credit,
+            redo,
             pages: SmallVec::new(),
             operations: Buffer::new(),
             current: None,
-        }
+        })
     }
 
     /// Takes the page into the edit, which keeps it latched to the end.
@@ -82,7 +87,7 @@ impl<'a> Edit<'a> {
             let padded = self.operations.len().next_multiple_of(8);
             self.operations.resize(padded, END);
             let body = Body::new(&self.operations);
-            let place = self.log.reserve(&body)?;
+            let place = self.log.reserve(&body, &self.credit)?;
             let end = place.end;
             if all_whole || place.start.same_checkpoint(self.redo) {
                 self.log.fill(place, Kind::Edit, &body);

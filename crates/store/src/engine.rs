@@ -18,7 +18,7 @@ use crate::pages::Pages;
 use crate::room::Room;
 use crate::serializable::Certifier;
 use crate::tree::Tree;
-use crate::wait::Mode;
+use crate::wait::{Attempt, Mode};
 
 /// Whatever changes in here is padded, so that readers find the rest in their own caches.
 pub(crate) struct Engine {
@@ -59,6 +59,23 @@ impl Engine {
     pub(crate) async fn admit(&self, mode: Mode) -> Result<()> {
         self.health().check()?;
         if self.log().has_room() { Ok(()) } else { Box::pin(self.wait_for_room(mode)).await }
+    }
+
+    /// Runs an attempt that logs until it finishes, waiting for room in the log before each try.
+    #[inline]
+    pub(crate) async fn edit<T>(
+        &self,
+        mode: Mode,
+        mut attempt: impl FnMut() -> Attempt<T>,
+    ) -> Result<T> {
+        loop {
+            self.admit(mode).await?;
+            let stall = match attempt() {
+                Ok(done) => return Ok(done),
+                Err(stall) => stall,
+            };
+            self.pages.resolve(stall, mode).await?;
+        }
     }
 
     /// Returns once new snapshots see the commit at `position`.

@@ -86,6 +86,10 @@ impl Pages {
     pub(crate) async fn resolve(&self, stall: Stall, mode: Mode) -> Result<()> {
         match (stall, mode) {
             (Stall::Restart, _) => Ok(()),
+            (Stall::Crowded, _) => {
+                std::thread::yield_now();
+                Ok(())
+            }
             (Stall::Miss(page), Mode::Block) => self.pool.load(page).map_err(from_pool),
             (Stall::Miss(page), Mode::Await) => self.pool.load_async(page).await.map_err(from_pool),
             (Stall::Fail(error), _) => Err(*error),

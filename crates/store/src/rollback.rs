@@ -69,8 +69,7 @@ impl Trail {
         if self.is_empty() {
             return Ok(false);
         }
-        engine.admit(mode).await?;
-        engine.pages.retry(mode, || self.try_step(engine, keep)).await
+        engine.edit(mode, || self.try_step(engine, keep)).await
     }
 
     fn try_step(&mut self, engine: &Engine, keep: u64) -> Attempt<bool> {
@@ -93,7 +92,7 @@ impl Trail {
             row = Some((leaf, slot.offset()));
         }
         let record = engine.pages.pool.exclusive(undo.at.page())?;
-        let mut edit = Edit::new(engine.log());
+        let mut edit = Edit::new(engine.log())?;
         if let Some((leaf, offset)) = row {
             edit.page(leaf).write(offset, payload);
         }

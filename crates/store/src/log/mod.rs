@@ -30,13 +30,17 @@ pub(crate) use segments::Segments;
 
 use crate::disk::{BLOCK, BlockBuffer};
 use crate::health::Health;
-use crate::wait::Mode;
+use crate::wait::{Attempt, Mode, Stall};
 use crate::worker::{Next, Worker};
 use crate::{Error, Result};
 
 /// The bounds on the ring's size. Recovery relies on the upper one.
 pub(crate) const MIN_RING: usize = 256 << 10;
 pub(crate) const MAX_RING: usize = 16 << 20;
+/// The most that one edit can take: the longest record, twice if it meets the start of a checkpoint.
+const MARGIN: u64 = 2 * record::MAX_LEN as u64;
+/// With this much room on disk, edits are not counted against it, which saves two atomic operations.
+const PLENTY: u64 = 16 << 20;
 /// The most bytes in one write.
 const STAGING: usize = 512 << 10;
 /// How long records that nobody waits for stay unflushed: half of the 200 ms that users are promised.
@@ -50,6 +54,8 @@ pub(crate) struct Log {
     /// Where the newest checkpoint began, as a [`Stamp`].
     redo: AtomicU64,
     durable: Padded<AtomicU64>,
+    /// The bytes of credit that edits hold.
+    lent: Padded<AtomicU64>,
     /// The highest position that a waiter has asked the log's thread to flush.
     requested: Padded<AtomicU64>,
     /// Held while writing. It begins with the log's last, partial block, which is written again.
@@ -66,6 +72,19 @@ pub(crate) struct Log {
 pub(crate) struct Reservation {
     pub(crate) start: Stamp,
     pub(crate) end: Lsn,
+}
+
+/// The right to log one edit or commit. The atomic add that reserves its place cannot be refused.
+pub(crate) struct Credit<'a>(Option<&'a AtomicU64>);
+
+impl Drop for Credit<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(lent) = self.0 {
+            // Pairs with the add in `credit`, which then sees the tail that this edit has moved.
+            lent.fetch_sub(MARGIN, Release);
+        }
+    }
 }
 
 impl Log {
@@ -87,6 +106,7 @@ impl Log {
             epoch,
             redo: AtomicU64::new(end.0),
             durable: Padded::new(AtomicU64::new(end.0)),
+            lent: Padded::default(),
             requested: Padded::default(),
             staging: Padded::new(Latch::new(staging)),
             flushing: Padded::new(Latch::new(Instant::now())),
@@ -115,10 +135,21 @@ impl Log {
         redo.lsn()
     }
 
-    /// Takes a place for `body`. The caller was admitted, so there is room for it unless a crowd
-    /// was admitted at once; then this drains the ring, which waits only for earlier records.
+    /// Sets disk space aside for one record, while its maker can still back out.
     #[inline]
-    pub(crate) fn reserve(&self, body: &Body<'_>) -> Result<Reservation> {
+    pub(crate) fn credit(&self) -> Attempt<Credit<'_>> {
+        if self.tail().0 + PLENTY <= self.segments.end().0 {
+            return Ok(Credit(None));
+        }
+        let (lent, credit) =
+            (self.lent.fetch_add(MARGIN, Acquire) + MARGIN, Credit(Some(&self.lent)));
+        if self.tail().0 + lent <= self.segments.end().0 { Ok(credit) } else { Err(Stall::Crowded) }
+    }
+
+    /// Takes a place for `body`. The caller was admitted, so the ring has room unless a crowd was
+    /// admitted at once; then this drains it, which waits only for earlier records.
+    #[inline]
+    pub(crate) fn reserve(&self, body: &Body<'_>, _: &Credit<'_>) -> Result<Reservation> {
         self.health.check()?;
         let start = self.ring.reserve(body.record_len());
         let end = Lsn(start.lsn().0 + body.record_len());
@@ -202,20 +233,20 @@ impl Log {
     pub(crate) fn has_room(&self) -> bool {
         let tail = self.tail().0;
         tail <= self.ring.drained().0 + self.ring.capacity() / 2
-            && tail + self.segments.margin() <= self.segments.end().0
+            && tail + MARGIN <= self.segments.end().0
     }
 
     /// Does what is possible for [`Log::has_room`] short of a checkpoint, and says whether that
     /// is enough for now. A full disk is no error while a checkpoint could free a segment.
     pub(crate) fn make_room(&self) -> Result<bool> {
         self.write_filled()?;
-        match self.grow(self.segments.margin(), segments::MIN_LEN) {
+        match self.grow(MARGIN, segments::MIN_LEN) {
             Ok(false) | Err(Error::DiskFull { .. }) if self.segments.can_recycle(self.tail()) => {
                 Ok(false)
             }
             // One segment from a run with a higher bound can fill today's all by itself.
             Ok(false) => {
-                let forced = self.segments.force(Lsn(self.tail().0 + self.segments.margin()));
+                let forced = self.segments.force(Lsn(self.tail().0 + MARGIN));
                 forced.map(|()| true).map_err(|error| self.stop_if_fatal(error))
             }
             outcome => outcome,
@@ -225,7 +256,7 @@ impl Log {
     /// Keeps a segment's worth of room ahead of the tail, as far as the log's bound allows.
     pub(crate) fn provision(&self) -> Result<bool> {
         let len = self.segments.next_len(self.tail());
-        self.grow(len + self.segments.margin(), len)
+        self.grow(len + MARGIN, len)
     }
 
     /// Whether the log since the last checkpoint has reached half of its bound.
@@ -293,8 +324,7 @@ impl Log {
             staging.copy_within(len - len % BLOCK..len, 0);
         }
         drop(staging);
-        if self.segments.end().0
-            < filled.0 + self.segments.next_len(filled) + self.segments.margin()
+        if self.segments.end().0 < filled.0 + self.segments.next_len(filled) + MARGIN
             || self.wants_checkpoint()
         {
             self.provisioner.nudge();

@@ -21,9 +21,6 @@ use crate::{Error, Result};
 /// Records start after the file's header, on a block of their own.
 const DATA_OFFSET: u64 = BLOCK as u64;
 pub(super) const MIN_LEN: u64 = 256 << 10;
-/// Room for 3 to 200 of the largest edits, or for 400 to 25,000 of the usual ones.
-const MIN_MARGIN: u64 = 128 << 10;
-const MAX_MARGIN: u64 = 8 << 20;
 /// Zeros are flushed in pieces of this size, so that no commit waits behind many of them.
 const ZERO_STEP: u64 = 1 << 20;
 
@@ -50,7 +47,6 @@ pub(crate) struct Segments {
     /// Held while the list changes, file operations included. It holds whether the log is closed.
     changing: Latch<bool>,
     end: AtomicU64,
-    margin: AtomicU64,
     opened_at: u64,
     pub(crate) max_total: u64,
 }
@@ -82,16 +78,7 @@ impl Segments {
         }
         stale.iter().try_for_each(|&start| disk.remove_file(Name::Log(Lsn(start))))?;
         let (disk, list, end) = (Arc::clone(disk), Latch::new(list), AtomicU64::new(end));
-        let margin = AtomicU64::new(MIN_MARGIN);
-        Ok(Segments {
-            disk,
-            list,
-            changing: Latch::new(false),
-            end,
-            margin,
-            opened_at: redo.0,
-            max_total,
-        })
+        Ok(Segments { disk, list, changing: Latch::new(false), end, opened_at: redo.0, max_total })
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -101,11 +88,6 @@ impl Segments {
     /// The log has room on disk up to here.
     pub(crate) fn end(&self) -> Lsn {
         Lsn(self.end.load(Relaxed))
-    }
-
-    /// The room that admission keeps in hand for the edits already admitted. It grows with the log.
-    pub(super) fn margin(&self) -> u64 {
-        self.margin.load(Relaxed)
     }
 
     /// The file that holds a position, and the offset there, for messages.
@@ -131,7 +113,7 @@ impl Segments {
 
     /// `start` and `bytes` are whole blocks.
     pub(super) fn write(&self, start: Lsn, bytes: &[u8]) -> Result<()> {
-        // Writers are admitted with a margin. Only a crowd that overruns it gets here with no room.
+        // There is room, unless many writers that needed no credit all stalled until the log ran short.
         self.force(Lsn(start.0 + bytes.len() as u64))?;
         self.each_piece(start, bytes.len(), |segment, offset, piece| {
             segment.file.write(offset, &bytes[piece]).during("write", segment.name())
@@ -246,8 +228,6 @@ impl Segments {
         let end = segment.end();
         self.list.write().push_back(segment);
         self.end.store(end, Relaxed);
-        self.margin
-            .store((self.total().min(self.max_total) / 16).clamp(MIN_MARGIN, MAX_MARGIN), Relaxed);
         Ok(())
     }
 

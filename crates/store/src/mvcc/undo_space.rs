@@ -12,10 +12,10 @@ use quietline_sync::{Latch, Padded};
 
 use super::TxId;
 use super::undo::{FIRST_OFFSET, UndoPtr};
-use crate::Result;
 use crate::edit::Edit;
 use crate::files::UNDO;
 use crate::pages::{KIND_WORD, Kind, PAGE_SIZE, Pages};
+use crate::wait::Attempt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct UndoPage {
@@ -101,8 +101,8 @@ impl UndoSpace {
         UndoSpace { state: Padded::new(Latch::new(State { taken, lowest_free: 0, live, retired })) }
     }
 
-    /// Starts an empty page. The caller holds no latch, and the log has admitted it.
-    pub(crate) fn allocate(&self, pages: &Pages) -> Result<UndoPage> {
+    /// Starts an empty page. The caller holds no latch.
+    pub(crate) fn allocate(&self, pages: &Pages) -> Attempt<UndoPage> {
         let block = {
             let mut state = self.state.write();
             let block = state.taken.first_absent(state.lowest_free);
@@ -111,13 +111,13 @@ impl UndoSpace {
             block
         };
         let id = PageId::new(UNDO, block);
-        let create = || {
+        let create = || -> Attempt<()> {
             pages.files.reserve(id)?;
-            let mut edit = Edit::new(&pages.log);
+            let mut edit = Edit::new(&pages.log)?;
             let mut pen = edit.page(pages.create(id)?);
             pen.clear();
             pen.set_word(KIND_WORD, Kind::Undo as u64);
-            edit.finish()
+            Ok(edit.finish()?)
         };
         create().inspect_err(|_| self.release(block))?;
         self.state.write().live.insert(block);

@@ -99,8 +99,8 @@ pub(crate) fn open(
         scratch_files: Padded::default(),
         identity: RandomState::new().hash_one(()),
     };
-    // A store on a full disk still opens, if it has any log at all.
-    if let Err(error) = engine.log().provision()
+    // With two segments a checkpoint can always free one. On a full disk, any log will do to open.
+    if let Err(error) = engine.log().provision().and_then(|_| engine.log().provision())
         && engine.log().segments.is_empty()
     {
         return Err(error);

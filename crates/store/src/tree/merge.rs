@@ -57,7 +57,7 @@ impl<'a> Tree<'a> {
 
         let (parent, left, victim) = (parent.upgrade()?, left.upgrade()?, victim.upgrade()?);
         let space = Space::latch(*self)?;
-        let mut edit = Edit::new(&self.pages.log);
+        let mut edit = Edit::new(&self.pages.log)?;
         modify::remove(&mut edit.page(parent), right);
         absorb(edit, space, left, &draft, victim)
     }
@@ -70,7 +70,7 @@ impl<'a> Tree<'a> {
         let root = root.upgrade()?;
         let child = self.pages.pool.exclusive(self.page(child))?;
         let space = Space::latch(*self)?;
-        absorb(Edit::new(&self.pages.log), space, root, &Draft::of(Node::new(child.page())), child)
+        absorb(Edit::new(&self.pages.log)?, space, root, &Draft::of(Node::new(child.page())), child)
     }
 }
 

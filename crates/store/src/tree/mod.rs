@@ -34,9 +34,9 @@ use crate::wait::{Attempt, Stall};
 
 const SPACE_BLOCK: u32 = 1;
 const ROOT_BLOCK: u32 = 2;
-/// The header and slots of a leaf of 100-byte rows. They are asked for all at once, since a binary
-/// search would miss them one by one.
-const TYPICAL_SLOTS: usize = 640;
+/// The header and slots of a leaf of small rows. They are asked for all at once, since a search
+/// would miss them one after another.
+const TYPICAL_SLOTS: usize = 1664;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Tree<'a> {

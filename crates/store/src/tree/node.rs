@@ -266,7 +266,7 @@ impl<B: Bytes> Node<B> {
     pub(crate) fn search(&self, key: &[u8]) -> Result<usize, usize> {
         let suffix = self.suffix_of(key);
         let head = head_of(suffix);
-        let (mut low, mut high) = (0, self.count());
+        let (mut low, mut high) = self.narrow(head);
         while low < high {
             let middle = (low + high) / 2;
             let slot = self.slot(middle);
@@ -280,6 +280,33 @@ impl<B: Bytes> Node<B> {
             (low, high) = std::hint::select_unpredictable(below, (middle + 1, high), (low, middle));
         }
         Err(low)
+    }
+
+    /// The slots that a search for `head` has to consider. Each step of a binary search over a cold
+    /// node waits for memory, so this guesses as if the heads were evenly spread, as those of ids
+    /// are, and checks the guess. A wrong one still rules out one side.
+    #[inline]
+    fn narrow(&self, head: u32) -> (usize, usize) {
+        const NEAR: usize = 2;
+        let (mut low, mut high) = (0, self.count());
+        if high < 8 * NEAR {
+            return (low, high);
+        }
+        // The first key of an inner node is a stub.
+        let (first, last) = (self.slot(1).head(), self.slot(high - 1).head());
+        if !(first..last).contains(&head) {
+            return (low, high);
+        }
+        let guess =
+            1 + (u64::from(head - first) * (high as u64 - 2) / u64::from(last - first)) as usize;
+        for probe in [guess.saturating_sub(NEAR), (guess + NEAR).min(high - 1)] {
+            match self.slot(probe).head().cmp(&head) {
+                Ordering::Less => low = probe + 1,
+                Ordering::Greater => high = high.min(probe),
+                Ordering::Equal => {}
+            }
+        }
+        (low, high)
     }
 
     /// Short heads are padded with zeros, so when the tails are equal too the lengths decide.

@@ -48,7 +48,7 @@ impl<'a> Tree<'a> {
         let page = space.take()?;
         let first = page.id().block();
         let longer = Chain { first, last: if chain.first == 0 { first } else { chain.last } };
-        let mut edit = Edit::new(&self.pages.log);
+        let mut edit = Edit::new(&self.pages.log)?;
         record(&mut edit, longer)?;
         let mut pen = edit.page(page);
         pen.clear();
@@ -71,7 +71,7 @@ impl<'a> Tree<'a> {
         if space::next_of(last.page()) != Some(0) {
             return Err(damaged(last.id(), "it is not the end of a large value"));
         }
-        let mut edit = Edit::new(&self.pages.log);
+        let mut edit = Edit::new(&self.pages.log)?;
         record(&mut edit)?;
         space.give_back(&mut edit, chain.first, last);
         space.save(&mut edit);

@@ -52,7 +52,7 @@ impl Tree<'_> {
         let mut space = Space::latch(*self)?;
         let right = space.take()?;
         let right_block = right.id().block().to_le_bytes();
-        let mut edit = Edit::new(&self.pages.log);
+        let mut edit = Edit::new(&self.pages.log)?;
         let left = match parent {
             Some((parent, index)) => {
                 modify::insert(

@@ -58,7 +58,7 @@ impl<'a> Work<'a> {
             && flags == 0
             && old.undo == writer.trail.last
             && writer.writes > writer.barrier;
-        let mut edit = Edit::new(engine.log());
+        let mut edit = Edit::new(engine.log())?;
         if !shares_record {
             let obsoletes = old.is(Row::OVERFLOW) && !new.is(Row::LOCKED);
             let moved = matches!(write.action, Action::MoveTo(_));

@@ -81,10 +81,8 @@ impl Work<'_> {
             if !changed {
                 return Ok(false);
             }
-            engine.admit(mode).await?;
             match engine
-                .pages
-                .retry(mode, || self.try_commit(position, validations >= OPEN_VALIDATIONS))
+                .edit(mode, || self.try_commit(position, validations >= OPEN_VALIDATIONS))
                 .await?
             {
                 Tried::Committed => break,
@@ -123,7 +121,7 @@ impl Work<'_> {
         }
         let writer = self.writer();
         let entry = engine.commits.entry(&engine.pages, writer.trail.tx)?;
-        let place = engine.log().reserve(&body)?;
+        let place = engine.log().reserve(&body, &engine.log().credit()?)?;
         let end = place.end;
         entry.commit(end);
         if durable {

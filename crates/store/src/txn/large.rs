@@ -43,9 +43,8 @@ impl Work<'_> {
     async fn write_chain(&mut self, file: FileId, value: &[u8]) -> Result<Chain> {
         let (engine, mode) = (self.engine, self.mode);
         let undo = loop {
-            engine.admit(mode).await?;
             let begin = || {
-                let mut edit = Edit::new(engine.log());
+                let mut edit = Edit::new(engine.log())?;
                 let contents = Contents { payload: [&[0; 8], &[]], ..Contents::default() };
                 let Some(undo) = self.record(&mut edit, file, Undo::CHAIN, contents, true)? else {
                     return Ok(None);
@@ -53,7 +52,7 @@ impl Work<'_> {
                 edit.finish()?;
                 Ok(Some(undo))
             };
-            match engine.pages.retry(mode, begin).await? {
+            match engine.edit(mode, begin).await? {
                 Some(undo) => break undo,
                 None => self.turn_undo_page().await?,
             }
@@ -66,8 +65,7 @@ impl Work<'_> {
                     Ok(())
                 })
             };
-            engine.admit(mode).await?;
-            chain = engine.pages.retry(mode, prepend).await?;
+            chain = engine.edit(mode, prepend).await?;
             pace.step(mode).await;
         }
         Ok(chain)

@@ -206,10 +206,7 @@ impl Work<'_> {
                 Ok(Step::Wait) => request.wait().await?,
                 Ok(Step::NeedUndoPage) => Box::pin(self.turn_undo_page()).await?,
                 Ok(Step::NeedLeafRoom(len)) => {
-                    engine
-                        .pages
-                        .retry(mode, || engine.tree(write.file).make_room(write.key, len))
-                        .await?;
+                    engine.edit(mode, || engine.tree(write.file).make_room(write.key, len)).await?;
                 }
                 Ok(Step::Conflict(position)) => {
                     if !Box::pin(self.move_snapshot(position)).await? {
@@ -236,8 +233,8 @@ impl Work<'_> {
 
     pub(super) async fn turn_undo_page(&mut self) -> Result<()> {
         self.engine.help_cleaner(self.mode).await?;
-        self.engine.admit(self.mode).await?;
-        let fresh = self.engine.undo.allocate(&self.engine.pages)?;
+        let engine = self.engine;
+        let fresh = engine.edit(self.mode, || engine.undo.allocate(&engine.pages)).await?;
         if let Some(full) = self.writer().undo_page.replace(fresh) {
             self.engine.undo.retire(full);
             self.engine.cleaner.worker.nudge();
