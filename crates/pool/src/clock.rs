@@ -41,6 +41,11 @@ impl Frames {
         Err(refusal.unwrap_or(Error::Exhausted { frames: self.descriptors.len() }))
     }
 
+    /// Puts a frame on the free list, writing dirty pages if it must.
+    pub(crate) fn free_one(&self) -> Result<(), Error> {
+        self.claim().map(|held| self.release(held))
+    }
+
     /// Claims a frame if one can be had soon and without writing.
     pub(crate) fn claim_clean(&self) -> Option<Held<'_>> {
         self.sweep(self.descriptors.len().min(16 * BATCH), |frame| {

@@ -50,6 +50,9 @@ pub enum Error {
         /// The size of the pool.
         frames: usize,
     },
+    /// An I/O thread could not be started, or storage panicked on one.
+    #[error("an I/O thread failed: {0}")]
+    Thread(io::Error),
     /// The page size or the number of frames is out of range.
     #[error(
         "a pool needs 1 to 2^30 frames of 4, 8, 16, 32 or 64 KiB, not {frames} of {page_size} bytes"

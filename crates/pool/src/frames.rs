@@ -146,7 +146,7 @@ impl Frames {
     }
 
     /// A frame's latch is released between any two pages, so that waiters for the first look again.
-    fn release(&self, Held { frame, latch }: Held<'_>) {
+    pub(crate) fn release(&self, Held { frame, latch }: Held<'_>) {
         let descriptor = self.descriptor(frame);
         descriptor.set_page(PageId::NONE);
         descriptor.dirty.store(false, Relaxed);

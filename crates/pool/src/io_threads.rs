@@ -1,4 +1,4 @@
-//! The threads that finish loads for callers who must not block.
+//! The threads that read and write for callers who must not block.
 //!
 //! They start on demand and sleep when idle. A load belongs to its thread, not to the future that
 //! asked for it, so a future that is dropped or never polled again holds no frame.
@@ -19,6 +19,12 @@ use crate::{Error, PageId};
 /// The most reads in flight. A solid-state disk needs a few dozen to reach its full rate.
 const MAX_THREADS: usize = 32;
 
+#[derive(Clone, Copy)]
+pub(crate) enum Task {
+    Load(PageId),
+    FreeFrame,
+}
+
 #[derive(Default)]
 pub(crate) struct IoThreads {
     state: Arc<Latch<State>>,
@@ -26,7 +32,7 @@ pub(crate) struct IoThreads {
 
 #[derive(Default)]
 struct State {
-    queue: VecDeque<(PageId, Arc<Latch<Reply>>)>,
+    queue: VecDeque<(Task, Arc<Latch<Reply>>)>,
     idle: Vec<Arc<Signal>>,
     threads: Vec<JoinHandle<()>>,
     closing: bool,
@@ -39,8 +45,8 @@ struct Reply {
 }
 
 impl IoThreads {
-    pub(crate) async fn load(&self, frames: &Arc<Frames>, page: PageId) -> Result<(), Error> {
-        let reply = self.submit(frames, page).map_err(|source| Error::Read { page, source })?;
+    pub(crate) async fn run(&self, frames: &Arc<Frames>, task: Task) -> Result<(), Error> {
+        let reply = self.submit(frames, task).map_err(Error::Thread)?;
         poll_fn(|context| {
             let mut reply = reply.write();
             reply.waker = Some(context.waker().clone());
@@ -49,7 +55,7 @@ impl IoThreads {
         .await
     }
 
-    fn submit(&self, frames: &Arc<Frames>, page: PageId) -> io::Result<Arc<Latch<Reply>>> {
+    fn submit(&self, frames: &Arc<Frames>, task: Task) -> io::Result<Arc<Latch<Reply>>> {
         let mut state = self.state.write();
         let sleeper = state.idle.pop();
         if sleeper.is_none() && state.threads.len() < MAX_THREADS {
@@ -64,7 +70,7 @@ impl IoThreads {
             }
         }
         let reply = Arc::<Latch<Reply>>::default();
-        state.queue.push_back((page, Arc::clone(&reply)));
+        state.queue.push_back((task, Arc::clone(&reply)));
         drop(state);
         if let Some(sleeper) = sleeper {
             sleeper.raise();
@@ -80,16 +86,19 @@ fn serve(shared: &Latch<State>, frames: &Frames) {
         if state.closing {
             return;
         }
-        let Some((page, reply)) = state.queue.pop_front() else {
+        let Some((task, reply)) = state.queue.pop_front() else {
             state.idle.push(Arc::clone(&signal));
             drop(state);
             signal.wait(None);
             continue;
         };
         drop(state);
-        let result = catch_unwind(AssertUnwindSafe(|| frames.load(page))).unwrap_or_else(|_| {
-            Err(Error::Read { page, source: io::Error::other("storage panicked") })
-        });
+        let result = catch_unwind(AssertUnwindSafe(|| match task {
+            Task::Load(page) => frames.load(page),
+            Task::FreeFrame => frames.free_one(),
+        }));
+        let result =
+            result.unwrap_or_else(|_| Err(Error::Thread(io::Error::other("storage panicked"))));
         let waker = {
             let mut reply = reply.write();
             reply.result = Some(result);

@@ -36,13 +36,17 @@ impl Frames {
         }
     }
 
-    /// Makes `page` a dirty page of zeros, whatever it was.
-    pub(crate) fn create(&self, page: PageId) -> Result<Exclusive<'_>, Error> {
+    /// Makes `page` a dirty page of zeros, whatever it was, in a frame from `claim` if it has none.
+    pub(crate) fn create<'a, E>(
+        &'a self,
+        page: PageId,
+        claim: impl Fn() -> Result<Held<'a>, E>,
+    ) -> Result<Exclusive<'a>, E> {
         let held = loop {
             if let Some(held) = self.hold(page) {
                 break held;
             }
-            if let Some(held) = self.map(self.claim()?, page) {
+            if let Some(held) = self.map(claim()?, page) {
                 break held;
             }
         };

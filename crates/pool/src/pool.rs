@@ -6,7 +6,7 @@ use std::sync::Arc;
 use quietline_sync::RegionInfo;
 
 use crate::frames::Frames;
-use crate::io_threads::IoThreads;
+use crate::io_threads::{IoThreads, Task};
 use crate::{Error, Exclusive, Miss, Optimistic, PageId, Shared, Storage};
 
 /// A fixed number of frames over a [`Storage`]. See the [access rules](crate#access-rules).
@@ -89,12 +89,12 @@ impl Pool {
     /// A page that [`Storage::read_cached`] can supply is read in place; any other by an I/O thread.
     ///
     /// # Errors
-    /// As for [`load`](Pool::load).
+    /// As for [`load`](Pool::load), or [`Error::Thread`].
     pub async fn load_async(&self, page: PageId) -> Result<(), Error> {
         if self.frames.load_cached(page)? {
             return Ok(());
         }
-        self.io_threads.load(&self.frames, page).await
+        self.io_threads.run(&self.frames, Task::Load(page)).await
     }
 
     /// Makes `page` a dirty page of zeros without reading it. May write another page to make room.
@@ -102,7 +102,29 @@ impl Pool {
     /// # Errors
     /// [`Error::Write`] or [`Error::Exhausted`] if no frame could be freed for it.
     pub fn create(&self, page: PageId) -> Result<Exclusive<'_>, Error> {
-        self.frames.create(page)
+        self.frames.create(page, || self.frames.claim())
+    }
+
+    /// [`create`](Pool::create), unless that needs a write. On `None`, drop every guard, call
+    /// [`make_room`](Pool::make_room) or await [`make_room_async`](Pool::make_room_async), and start again.
+    pub fn try_create(&self, page: PageId) -> Option<Exclusive<'_>> {
+        self.frames.create(page, || self.frames.claim_clean().ok_or(())).ok()
+    }
+
+    /// Frees a frame, writing a page if it must. Nothing keeps the frame for the caller.
+    ///
+    /// # Errors
+    /// [`Error::Write`] or [`Error::Exhausted`].
+    pub fn make_room(&self) -> Result<(), Error> {
+        self.frames.free_one()
+    }
+
+    /// [`make_room`](Pool::make_room) on an I/O thread, for any async runtime.
+    ///
+    /// # Errors
+    /// As for [`make_room`](Pool::make_room), or [`Error::Thread`].
+    pub async fn make_room_async(&self) -> Result<(), Error> {
+        self.io_threads.run(&self.frames, Task::FreeFrame).await
     }
 
     /// Forgets the page without writing it. The caller must hold no guard.

@@ -24,8 +24,9 @@
 //! # Ok::<(), quietline::Error>(())
 //! ```
 //!
-//! Handles, transactions and iterators are owned and `Send`. Each call that can wait has a twin
-//! ending in `_async`, which needs no particular runtime.
+//! Handles, transactions and iterators are owned and `Send`. Each call on rows, locks and commits that
+//! can wait has a twin ending in `_async`, which needs no particular runtime. Creating, loading and
+//! dropping a table block on the disk; the table's lock can be awaited first.
 //!
 //! A thread that holds two transactions can make one wait for the other. No deadlock is detected
 //! then, since the holder is not waiting for a lock: use [`Transaction::set_lock_timeout`].

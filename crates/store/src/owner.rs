@@ -28,8 +28,7 @@ pub(crate) const JOBS: [Job; 5] = [
     Job {
         name: "quietline-log",
         worker: |engine| &engine.log().flusher,
-        // A failure has stopped the store, which is how writers hear of it.
-        step: |engine| engine.log().flusher_step().unwrap_or(Next::Idle),
+        step: Engine::flusher_step,
     },
     Job {
         name: "quietline-room",

@@ -92,6 +92,8 @@ impl Pages {
             }
             (Stall::Miss(page), Mode::Block) => self.pool.load(page).map_err(from_pool),
             (Stall::Miss(page), Mode::Await) => self.pool.load_async(page).await.map_err(from_pool),
+            (Stall::NoFrame, Mode::Block) => self.pool.make_room().map_err(from_pool),
+            (Stall::NoFrame, Mode::Await) => self.pool.make_room_async().await.map_err(from_pool),
             (Stall::Fail(error), _) => Err(*error),
         }
     }
@@ -109,6 +111,13 @@ impl Pages {
         Ok(read(self.pool.shared(page)?.page()))
     }
 
+    /// Makes a page of zeros in a lasting file, with its room on disk set aside.
+    pub(crate) fn allocate(&self, page: PageId) -> Attempt<Exclusive<'_>> {
+        self.files.reserve(page)?;
+        self.pool.try_create(page).ok_or(Stall::NoFrame)
+    }
+
+    /// Makes a page of zeros. May write another, so the caller holds no latch.
     pub(crate) fn create(&self, page: PageId) -> Result<Exclusive<'_>> {
         self.pool.create(page).map_err(from_pool)
     }
@@ -147,6 +156,7 @@ fn from_pool(error: quietline_pool::Error) -> Error {
         PoolError::Read { page, source } => Error::io(format!("read {}", Place(page)), source),
         PoolError::Write { page, source } => Error::io(format!("write {}", Place(page)), source),
         PoolError::Damaged { page, damage } => Error::corrupt(Place(page), damage),
+        PoolError::Thread(cause) => Error::io("use an I/O thread".into(), cause),
         PoolError::Exhausted { .. } => Error::OutOfMemory,
         other => Error::InvalidOption { reason: other.to_string() },
     }

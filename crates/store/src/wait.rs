@@ -26,6 +26,8 @@ pub(crate) enum Mode {
 pub(crate) enum Stall {
     Restart,
     Miss(PageId),
+    /// A new page needs a frame, and only a write can free one.
+    NoFrame,
     /// The log is so short of room that the edits under way may take it all.
     Crowded,
     Fail(Box<Error>),

@@ -42,6 +42,8 @@ pub(crate) struct Locks {
     row_queues: Padded<AtomicU32>,
     row_hints: Box<Padded<[AtomicU32; HINTS]>>,
     table_hints: Box<Padded<[AtomicU32; HINTS]>>,
+    /// How many were left in its queue when a row last changed hands.
+    convoy: Padded<AtomicU32>,
     /// The thread that wakes waiters at their deadlines.
     pub(crate) timer: Worker,
 }
@@ -101,10 +103,16 @@ impl Locks {
         Locks {
             state: Padded::default(),
             row_queues: Padded::default(),
+            convoy: Padded::default(),
             row_hints: hints(),
             table_hints: hints(),
             timer: Worker::default(),
         }
+    }
+
+    /// The length of the queue at the last row that has changed hands since the last call.
+    pub(crate) fn take_convoy(&self) -> u32 {
+        if self.convoy.load(Relaxed) == 0 { 0 } else { self.convoy.swap(0, Relaxed) }
     }
 
     /// Wakes every waiter, to find that the store has stopped.

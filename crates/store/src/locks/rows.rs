@@ -73,6 +73,9 @@ impl Locks {
         let Some(queue) = state.rows.get_mut(&row) else { return };
         let was_first = queue.waiters.front() == Some(&tx);
         queue.waiters.retain(|&waiter| waiter != tx);
+        if acquired {
+            self.convoy.store(queue.waiters.len() as u32, Relaxed);
+        }
         match queue.waiters.front() {
             None => {
                 state.rows.remove(&row);

@@ -112,9 +112,8 @@ impl UndoSpace {
         };
         let id = PageId::new(UNDO, block);
         let create = || -> Attempt<()> {
-            pages.files.reserve(id)?;
             let mut edit = Edit::new(&pages.log)?;
-            let mut pen = edit.page(pages.create(id)?);
+            let mut pen = edit.page(pages.allocate(id)?);
             pen.clear();
             pen.set_word(KIND_WORD, Kind::Undo as u64);
             Ok(edit.finish()?)

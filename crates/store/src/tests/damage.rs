@@ -111,3 +111,21 @@ fn a_full_disk_fails_writes_but_not_reads_or_rollbacks_and_writes_resume() {
     db.transact(|tx| (ROWS..3 * ROWS).try_for_each(|key| tx.put(&table, &key, &[1; 500]))).unwrap();
     assert_eq!(audit(&db)[0].entries, 3 * ROWS as usize);
 }
+
+#[test]
+fn a_crowd_of_writers_on_a_full_disk_never_stops_the_store() {
+    let disk = FaultyDisk::default();
+    let db = open_small(Arc::new(disk.clone()), 2000, &JOBS).unwrap();
+    let table = db.table::<u32, [u8; 1900]>("t").unwrap();
+    db.transact(|tx| (0..3200).try_for_each(|key| tx.put(&table, &key, &[1; 1900]))).unwrap();
+    disk.plan(Some(Fault::Full(u64::MAX / 2)), 0);
+    let write = |first: u32| {
+        for key in (first..3200).step_by(32).cycle().take(300) {
+            let mut tx = db.write().unwrap();
+            let outcome = tx.put(&table, &key, &[2; 1900]);
+            assert!(matches!(outcome, Ok(()) | Err(Error::DiskFull { .. })), "{outcome:?}");
+            tx.rollback().unwrap();
+        }
+    };
+    std::thread::scope(|scope| (0..32).for_each(|first| _ = scope.spawn(move || write(first))));
+}

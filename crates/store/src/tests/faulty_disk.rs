@@ -1,9 +1,10 @@
 //! A disk that does the worst that [`Disk`] allows, and fails any call on demand.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::thread::ThreadId;
 
 use fastrand::Rng;
 use quietline_sync::{Latch, LatchWriteGuard};
@@ -41,6 +42,8 @@ pub(super) struct State {
     calls: u64,
     /// The fault, and the number of the call where it strikes.
     planned: Option<(u64, Fault)>,
+    /// The threads that have flushed a file.
+    pub(super) flushers: HashSet<ThreadId>,
     pub(super) halted: bool,
     /// A sync has failed, so the cache shows writes that will never be durable.
     pub(super) lost_writes: bool,
@@ -239,6 +242,7 @@ impl File for FaultyFile {
     /// As on Linux, a sync that fails forgets its writes, and the next one succeeds without them.
     fn sync(&self) -> io::Result<()> {
         let state = &mut *self.disk.state();
+        state.flushers.insert(std::thread::current().id());
         let outcome = state.call(false);
         if !state.halted {
             let inode = &mut state.inodes[self.inode];

@@ -1,6 +1,7 @@
 //! Tests that need the store's insides: a pool of a few frames, a disk that fails, or background
 //! work stepped by hand. Those that need only the public API are in the crate's `tests/`.
 
+mod awaiting;
 mod crash;
 mod damage;
 mod faulty_disk;

@@ -76,8 +76,7 @@ impl<'a> Space<'a> {
         }
         let id = self.tree.page(self.unused);
         self.unused = self.unused.checked_add(1).ok_or_else(file_too_large)?;
-        pages.files.reserve(id)?;
-        Ok(pages.create(id)?)
+        pages.allocate(id)
     }
 
     /// Frees the chain that starts at `first` and ends with the page `last`.
