@@ -41,11 +41,10 @@ fn an_idle_server_uses_no_cpu() {
     for id in 0..100 {
         client.run(&format!("INSERT INTO t VALUES ({id})"));
     }
-    eventually("two seconds passed with no CPU time and under ten wake-ups", || {
-        let (switches, time) = activity(&server);
+    eventually("two seconds passed with no CPU time and no wake-up", || {
+        let before = activity(&server);
         sleep(Duration::from_secs(2));
-        let after = activity(&server);
-        after.0.abs_diff(switches) < 10 && after.1 == time
+        activity(&server) == before
     });
 }
 

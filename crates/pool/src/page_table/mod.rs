@@ -70,8 +70,8 @@ pub(crate) struct PageTable {
 impl PageTable {
     /// Two buckets per frame leave four pages in five at the head of their chain.
     fn buckets_for(frames: usize) -> usize {
-        // The models are about chains, so they get one.
-        if cfg!(loom) { 1 } else { frames * 2 + RUN as usize }
+        // The models are about chains, so they get few.
+        if cfg!(loom) { 2 } else { frames * 2 + RUN as usize }
     }
 
     pub(crate) fn footprint(frames: usize) -> usize {

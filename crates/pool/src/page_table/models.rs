@@ -4,6 +4,9 @@ use std::sync::Arc;
 
 use super::*;
 
+/// The one page here that hashes to the other of the two buckets.
+const ELSEWHERE: u64 = 11;
+
 struct Chain {
     table: PageTable,
     descriptors: [Descriptor; 4],
@@ -38,14 +41,14 @@ impl Chain {
     }
 }
 
-/// Starts from the chain 12 → 11 → 10 in frames 2, 1 and 0, and runs `parts` against each other.
+/// Starts from the chain 13 → 12 → 10 in frames 2, 1 and 0, and runs `parts` against each other.
 fn model(parts: &'static [fn(&Chain)], expected: &'static [u64]) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound = Some(if parts.len() > 2 { 1 } else { 3 });
     builder.check(move || {
         let table = PageTable::new(&mut Arena::new(PageTable::footprint(4)).unwrap(), 4).unwrap();
         let chain = Arc::new(Chain { table, descriptors: Default::default() });
-        (0..3).for_each(|frame| assert!(chain.insert(frame, 10 + u64::from(frame))));
+        (0..).zip([10, 12, 13]).for_each(|(frame, page)| assert!(chain.insert(frame, page)));
         let spawn = |part: &'static fn(&Chain)| {
             let chain = Arc::clone(&chain);
             loom::thread::spawn(move || part(&chain))
@@ -64,19 +67,19 @@ fn a_lookup_finds_its_page_behind_frames_that_are_evicted_and_reused() {
             |chain| assert_eq!(chain.find(10), Some(0)),
             |chain| {
                 chain.remove(1);
-                assert!(chain.insert(1, 20));
+                assert!(chain.insert(1, ELSEWHERE));
                 chain.remove(2);
             },
         ],
-        &[10, 20],
+        &[10],
     );
 }
 
 #[test]
 fn neighbours_are_removed_at_once_beside_an_insert() {
     model(
-        &[|chain| chain.remove(2), |chain| chain.remove(1), |chain| assert!(chain.insert(3, 13))],
-        &[10, 13],
+        &[|chain| chain.remove(2), |chain| chain.remove(1), |chain| assert!(chain.insert(3, 15))],
+        &[10, 15],
     );
 }
 
@@ -90,7 +93,7 @@ fn one_page_is_never_entered_twice() {
                 chain.insert(2, 20);
             },
         ],
-        &[10, 11, 20],
+        &[10, 12, 20],
     );
 }
 
@@ -101,12 +104,12 @@ fn a_remover_that_stalls_after_its_mark_holds_nobody_up() {
             |chain| _ = chain.descriptors[1].link.0.fetch_or(Link::MARK, AcqRel),
             |chain| {
                 assert_eq!(chain.find(10), Some(0));
-                assert!(chain.insert(3, 13));
+                assert!(chain.insert(3, 15));
                 chain.remove(0);
                 // The model needs an end: finish the stalled removal, as its thread would one day.
                 chain.remove(1);
             },
         ],
-        &[12, 13],
+        &[13, 15],
     );
 }
