@@ -88,8 +88,8 @@ impl PageTable {
     fn bucket(&self, page: PageId) -> &LinkCell {
         let hash = (page.0 / RUN).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let starts = self.buckets.len() as u64 + 1 - RUN;
-        &self.buckets
-            [((u128::from(hash) * u128::from(starts)) >> 64) as usize + (page.0 % RUN) as usize]
+        &self.buckets[((u128::from(hash) * u128::from(starts)) >> 64) as usize
+            + page.0.rem_euclid(RUN) as usize]
     }
 
     /// The frame that held `page` a moment ago. Its version and page id must confirm that.
