@@ -12,7 +12,7 @@ use crate::owner::JOBS;
 use crate::pages::PAGE_SIZE;
 use crate::{Database, Error, Result};
 
-const MIN_MEMORY: usize = 16_000_000;
+const MIN_MEMORY: usize = 8_000_000;
 const MIN_LOG: u64 = 2 << 20;
 /// A store in memory never recovers, so a long log would only take up room.
 const MAX_LOG_IN_MEMORY: u64 = 32 << 20;
@@ -45,7 +45,7 @@ impl Options {
         Options::default()
     }
 
-    /// The bytes for the buffer pool and the log's buffer, 16 MB at least. They are taken as they are used.
+    /// The bytes for the buffer pool and the log's buffer, 8 MB at least. They are taken as they are used.
     #[must_use]
     pub fn memory(self, bytes: usize) -> Options {
         Options { memory: bytes, ..self }
@@ -97,7 +97,7 @@ impl Options {
         let Options { memory, max_log, .. } = *self;
         if memory < MIN_MEMORY {
             return Err(Error::InvalidOption {
-                reason: format!("{memory} bytes of memory is below the minimum of 16 MB"),
+                reason: format!("{memory} bytes of memory is below the minimum of 8 MB"),
             });
         }
         if max_log < MIN_LOG {
