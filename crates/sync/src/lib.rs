@@ -1,17 +1,21 @@
-//! Latches, padding and aligned memory for machines with many cores.
+//! Latches, padding and aligned memory for machines with many cores, and a tracer that names the
+//! cache lines they fight over.
 //!
 //! A program stops scaling when its cores write to the same cache line. Each piece here removes
-//! one cause of that:
+//! one cause of that, or finds it:
 //!
 //! | Piece | Use it for |
 //! |---|---|
 //! | [`Padded`] | a word that must not share a line with its neighbours |
-//! | [`Arena`] | large arrays that stay aligned whatever was allocated before them |
+//! | [`Arena`] | large arrays that stay aligned whatever was allocated before them, in one process or [several](Arena::open) |
 //! | [`Latch`] | a reader-writer lock whose shared acquire is one atomic add |
+//! | [`SplitLatch`] | data that is read all the time and seldom written |
 //! | [`VersionLatch`] | data that readers should reach without any write |
+//! | [`wait_stats`] | seeing which latches threads wait for |
+//! | `trace`, with the feature of that name | counting writes to shared lines, and asserting in a test that there are none |
 //!
 //! [`atomic`], [`Backoff`] and [`Signal`] are the shim: the only source of atomics, spinning and
-//! sleeping for the engine, so that `--cfg loom` turns all of it into a model.
+//! sleeping for the engine, so that the tracer sees all of it and `--cfg loom` turns it into a model.
 //!
 //! ```
 //! use quietline_sync::Latch;
@@ -20,6 +24,7 @@
 //! names.write().push("grace");
 //! assert_eq!(names.read().len(), 2);
 //! ```
+#![allow(clippy::disallowed_types, reason = "this crate wraps what the others may not use")]
 
 mod arena;
 mod backoff;
@@ -28,12 +33,19 @@ mod os;
 mod padded;
 mod shim;
 mod signal;
+#[cfg(feature = "trace")]
+pub mod trace;
 mod version_latch;
+mod waits;
 
-pub use arena::{Arena, ArenaError, Region, RegionInfo};
+pub use arena::{Arena, ArenaError, Private, Region, RegionInfo, Shareable, Shared};
 pub use backoff::Backoff;
-pub use latch::{Latch, LatchReadGuard, LatchWriteGuard, RawLatch};
+pub use latch::{
+    Bypass, Guarded, Latch, LatchReadGuard, LatchWriteGuard, RawLatch, ReadGuard, Split,
+    SplitLatch, SplitLatchReadGuard, SplitLatchWriteGuard, Whole, WriteGuard,
+};
 pub use padded::{LINE, Padded, prefetch};
 pub use shim::atomic;
 pub use signal::{Signal, block_on};
 pub use version_latch::{Busy, Version, VersionLatch, VersionReadGuard, VersionWriteGuard};
+pub use waits::{WaitStats, wait_stats};

@@ -2,6 +2,8 @@
 
 use std::ops::{Deref, DerefMut};
 
+use crate::shim;
+
 /// The distance, in bytes, at which two values stop disturbing each other.
 ///
 /// A line is 64 bytes, but the prefetchers of x86-64 and aarch64 pull lines in pairs.
@@ -34,7 +36,9 @@ impl<T> Padded<T> {
 impl<T> Deref for Padded<T> {
     type Target = T;
 
+    #[inline(always)]
     fn deref(&self) -> &T {
+        shim::describe(self, std::any::type_name::<T>);
         &self.0
     }
 }

@@ -3,6 +3,7 @@
 use crate::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::atomic::{AtomicU32, AtomicU64, fence};
 use crate::shim::{EVERYONE, futex};
+use crate::waits::{Name, NameId, Wait};
 use crate::{Backoff, Padded};
 
 /// The count of shared holders.
@@ -22,7 +23,8 @@ const STAMP: u64 = !(SHARED | PARKED);
 /// overlap a writer, so the data must be atomics, and what it read means nothing until it is
 /// [validated](VersionLatch::validate). Relaxed loads and stores are enough: the latch has the fences.
 ///
-/// At most 255 shared guards exist at once; further callers wait.
+/// At most 255 shared guards exist at once; further callers wait. It has no room for a name, so
+/// [`wait_stats`](crate::wait_stats) counts the waits for all of them together. It serves one process.
 ///
 /// ```
 /// use quietline_sync::VersionLatch;
@@ -58,6 +60,7 @@ impl VersionLatch {
     /// # Errors
     /// [`Busy`] if a writer holds the latch.
     #[inline]
+    #[cfg_attr(feature = "trace", track_caller)]
     pub fn try_optimistic(&self) -> Result<Version, Busy> {
         // Acquire pairs with the release of the last writer.
         let stamp = self.word.load(Acquire) & STAMP;
@@ -91,6 +94,7 @@ impl VersionLatch {
     }
 
     /// Takes the latch shared if `version` still stands.
+    #[cfg_attr(feature = "trace", track_caller)]
     pub fn share(&self, version: Version) -> Option<VersionReadGuard<'_>> {
         let joined =
             |word| (word & STAMP == version.0 && word & SHARED != SHARED).then(|| word + 1);
@@ -106,6 +110,7 @@ impl VersionLatch {
 
     /// Takes the latch exclusively if `version` still stands, waiting for shared holders to leave.
     #[inline]
+    #[cfg_attr(feature = "trace", track_caller)]
     pub fn upgrade(&self, version: Version) -> Option<VersionWriteGuard<'_>> {
         let claimed = |word| (word & STAMP == version.0).then_some(word | EXCLUSIVE);
         // Acquire pairs with the releases of the holders before.
@@ -116,6 +121,7 @@ impl VersionLatch {
     }
 
     /// Takes the latch shared.
+    #[cfg_attr(feature = "trace", track_caller)]
     pub fn shared(&self) -> VersionReadGuard<'_> {
         loop {
             if let Some(guard) = self.share(self.optimistic()) {
@@ -125,6 +131,7 @@ impl VersionLatch {
     }
 
     /// Takes the latch exclusively.
+    #[cfg_attr(feature = "trace", track_caller)]
     pub fn exclusive(&self) -> VersionWriteGuard<'_> {
         loop {
             if let Some(guard) = self.upgrade(self.optimistic()) {
@@ -134,6 +141,7 @@ impl VersionLatch {
     }
 
     /// Takes the latch exclusively if nobody holds it.
+    #[cfg_attr(feature = "trace", track_caller)]
     pub fn try_exclusive(&self) -> Option<VersionWriteGuard<'_>> {
         let claimed = |word| (word & (EXCLUSIVE | SHARED) == 0).then_some(word | EXCLUSIVE);
         self.word.fetch_update(Acquire, Relaxed, claimed).ok().map(|_| self.own())
@@ -148,6 +156,7 @@ impl VersionLatch {
 
     #[cold]
     fn wait_while(&self, blocked: impl Fn(u64) -> bool) {
+        let mut wait = Wait::begin(Name::new::<Self>(NameId::NONE), None);
         let mut backoff = Backoff::new();
         // Acquire pairs with the releases of shared holders, for a writer that waits for them.
         while blocked(self.word.load(Acquire)) {
@@ -162,7 +171,7 @@ impl VersionLatch {
                 .fetch_update(Release, Relaxed, |word| blocked(word).then_some(word | PARKED))
                 .is_ok()
             {
-                futex::wait(bell, rung, EVERYONE, None);
+                wait.sleep(bell, rung, EVERYONE);
             }
         }
     }

@@ -1,13 +1,19 @@
-//! The switch between the real machine and `loom`'s model of one.
+//! The switch between the real machine, the tracer's view of it, and `loom`'s model of one.
 
-/// Atomics and fences: those of `std`, or those of `loom` under `--cfg loom`.
+/// Atomics and fences. They are those of `std`; with the feature `trace`, wrappers of the same
+/// layout that report each use; and under `--cfg loom`, those of `loom`.
 pub mod atomic {
+    #[cfg(all(feature = "trace", not(loom)))]
+    use crate::trace::atomic as source;
     #[cfg(loom)]
     use loom::sync::atomic as source;
-    #[cfg(not(loom))]
+    #[cfg(not(any(loom, feature = "trace")))]
     use std::sync::atomic as source;
 
-    pub use source::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence};
+    pub use source::{
+        AtomicBool, AtomicI8, AtomicI16, AtomicI32, AtomicI64, AtomicIsize, AtomicPtr, AtomicU8,
+        AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
+    };
 }
 
 #[cfg(any(loom, quietline_portable, not(target_os = "linux")))]
@@ -17,9 +23,58 @@ pub(crate) mod futex;
 pub(crate) use crate::os::futex;
 
 #[cfg(loom)]
-pub(crate) use loom::{hint::spin_loop, thread::yield_now};
+pub(crate) use loom::{cell::UnsafeCell, hint::spin_loop, thread::yield_now};
 #[cfg(not(loom))]
 pub(crate) use std::{hint::spin_loop, thread::yield_now};
 
 /// The futex channel mask that matches every sleeper.
 pub(crate) const EVERYONE: u32 = u32::MAX;
+
+/// `std`'s cell, with the interface of `loom`'s.
+#[cfg(not(loom))]
+#[repr(transparent)]
+pub(crate) struct UnsafeCell<T: ?Sized>(std::cell::UnsafeCell<T>);
+
+#[cfg(not(loom))]
+impl<T> UnsafeCell<T> {
+    pub(crate) const fn new(value: T) -> UnsafeCell<T> {
+        UnsafeCell(std::cell::UnsafeCell::new(value))
+    }
+
+    pub(crate) fn into_inner(self) -> T {
+        self.0.into_inner()
+    }
+}
+
+#[cfg(not(loom))]
+impl<T: ?Sized> UnsafeCell<T> {
+    #[inline(always)]
+    pub(crate) fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+        read(self.0.get())
+    }
+
+    #[inline(always)]
+    pub(crate) fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+        write(self.0.get())
+    }
+}
+
+/// A `const fn`, except in a model, whose atomics cannot be constants.
+macro_rules! constructor {
+    ($(#[$attribute:meta])* $visibility:vis const fn $($rest:tt)*) => {
+        #[cfg(not(loom))]
+        $(#[$attribute])* $visibility const fn $($rest)*
+        #[cfg(loom)]
+        $(#[$attribute])* $visibility fn $($rest)*
+    };
+}
+pub(crate) use constructor;
+
+/// Tells the tracer what lies at `value`. Without the tracer it is nothing.
+#[inline(always)]
+pub(crate) fn describe<T: ?Sized>(value: &T, name: impl FnOnce() -> &'static str) {
+    #[cfg(feature = "trace")]
+    crate::trace::describe_value(value, name);
+    #[cfg(not(feature = "trace"))]
+    let _ = (value, name);
+}

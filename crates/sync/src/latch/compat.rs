@@ -1,22 +1,32 @@
-//! [`RawLatch`] behind the `lock_api` traits, which supply the guards.
+//! [`RawLatch`] behind the `lock_api` traits, for code that is generic over locks.
 
 use std::time::{Duration, Instant};
 
 use lock_api::{RawRwLock, RawRwLockDowngrade, RawRwLockTimed};
 
 use super::RawLatch;
+use crate::waits::{Name, NameId, Wait};
 
-/// A reader-writer lock around a `T`, with the interface of `parking_lot`'s.
-///
-/// With no writer about, a shared acquire is one atomic add; an uncontended exclusive acquire is
-/// one compare-and-swap. Neither side starves. It is not recursive, and a panic does not poison it.
-pub type Latch<T> = lock_api::RwLock<RawLatch, T>;
+impl RawLatch {
+    #[inline]
+    fn acquire_shared(&self, deadline: Option<Instant>) -> Option<()> {
+        let slowly = || {
+            self.back_out();
+            self.wait_shared(&mut wait(deadline))
+        };
+        (self.add_reader() || slowly()).then_some(())
+    }
 
-/// Shared access to the contents of a [`Latch`].
-pub type LatchReadGuard<'a, T> = lock_api::RwLockReadGuard<'a, RawLatch, T>;
+    #[inline]
+    fn acquire_exclusive(&self, deadline: Option<Instant>) -> Option<()> {
+        (self.claim() || self.wait_exclusive(&mut wait(deadline))).then_some(())
+    }
+}
 
-/// Exclusive access to the contents of a [`Latch`].
-pub type LatchWriteGuard<'a, T> = lock_api::RwLockWriteGuard<'a, RawLatch, T>;
+#[cold]
+fn wait(deadline: Option<Instant>) -> Wait {
+    Wait::begin(Name::new::<RawLatch>(NameId::NONE), deadline)
+}
 
 // SAFETY: an exclusive acquire returns only with `WRITER` set by this caller and no reader inside,
 // and a shared one only if it counted itself while `WRITER` was clear. The `loom` models check it.
@@ -61,7 +71,7 @@ unsafe impl RawRwLock for RawLatch {
     }
 
     fn is_locked_exclusive(&self) -> bool {
-        self.holders() == (true, 0)
+        self.holders().0
     }
 }
 
@@ -78,18 +88,18 @@ unsafe impl RawRwLockTimed for RawLatch {
     type Instant = Instant;
 
     fn try_lock_shared_for(&self, timeout: Duration) -> Option<()> {
-        self.acquire_shared(Instant::now().checked_add(timeout)).then_some(())
+        self.acquire_shared(Instant::now().checked_add(timeout))
     }
 
     fn try_lock_shared_until(&self, deadline: Instant) -> Option<()> {
-        self.acquire_shared(Some(deadline)).then_some(())
+        self.acquire_shared(Some(deadline))
     }
 
     fn try_lock_exclusive_for(&self, timeout: Duration) -> Option<()> {
-        self.acquire_exclusive(Instant::now().checked_add(timeout)).then_some(())
+        self.acquire_exclusive(Instant::now().checked_add(timeout))
     }
 
     fn try_lock_exclusive_until(&self, deadline: Instant) -> Option<()> {
-        self.acquire_exclusive(Some(deadline)).then_some(())
+        self.acquire_exclusive(Some(deadline))
     }
 }

@@ -1,0 +1,76 @@
+//! What can go wrong with an arena.
+
+use std::path::PathBuf;
+use std::{fmt, io};
+
+use super::directory::{MAX_NAME_LEN, MAX_REGIONS};
+
+/// Why an arena or a region could not be made.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum ArenaError {
+    /// The operating system refused the memory.
+    Map {
+        /// The bytes asked for.
+        capacity: usize,
+        /// The refusal.
+        source: io::Error,
+    },
+    /// The file of a shared arena cannot be used. Its kind is
+    /// [`InvalidData`](io::ErrorKind::InvalidData) if it holds something else, or another version.
+    File {
+        /// The file.
+        path: PathBuf,
+        /// The reason.
+        source: io::Error,
+    },
+    /// The region does not fit in what is left of the arena.
+    Full {
+        /// The region's name.
+        name: String,
+    },
+    /// The arena already has a region of this name.
+    Duplicate {
+        /// The region's name.
+        name: String,
+    },
+    /// A shared arena has at most 255 regions, with names of at most 63 bytes.
+    Unlisted {
+        /// The region's name.
+        name: String,
+    },
+    /// Another process made this region with another type or length.
+    Mismatch {
+        /// The region's name.
+        name: String,
+        /// What it holds.
+        found: String,
+        /// What was asked for.
+        wanted: String,
+    },
+}
+
+impl fmt::Display for ArenaError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Map { capacity, source } => {
+                write!(f, "cannot map {capacity} bytes of memory: {source}")
+            }
+            Self::File { path, source } => {
+                write!(f, "cannot use {} as an arena: {source}", path.display())
+            }
+            Self::Full { name } => write!(f, "region {name:?} does not fit in the arena"),
+            Self::Duplicate { name } => write!(f, "the arena already has a region named {name:?}"),
+            Self::Unlisted { name } => write!(
+                f,
+                "cannot list region {name:?}: a shared arena has at most {MAX_REGIONS} regions, \
+                 with names of at most {MAX_NAME_LEN} bytes"
+            ),
+            Self::Mismatch { name, found, wanted } => {
+                write!(f, "region {name:?} holds {found}, not {wanted}")
+            }
+        }
+    }
+}
+
+impl std::error::Error for ArenaError {}
