@@ -1,8 +1,8 @@
 //! The parts of an open store, and the two waits that most of them share.
 
 use quietline_pool::{FileId, Lsn};
+use quietline_sync::Padded;
 use quietline_sync::atomic::AtomicU64;
-use quietline_sync::{Latch, Padded};
 
 use crate::Result;
 use crate::checkpoint::Checkpointer;
@@ -28,7 +28,7 @@ pub(crate) struct Engine {
     pub(crate) undo: UndoSpace,
     pub(crate) slots: Slots,
     pub(crate) locks: Locks,
-    pub(crate) certifier: Padded<Latch<Certifier>>,
+    pub(crate) certifier: Padded<Certifier>,
     pub(crate) cleaner: Cleaner,
     pub(crate) checkpointer: Checkpointer,
     pub(crate) room: Padded<Room>,

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use quietline_sync::atomic::AtomicBool;
 use quietline_sync::atomic::Ordering::Relaxed;
+use quietline_sync::atomic::{AtomicBool, AtomicU64};
 use quietline_sync::{Latch, Padded};
 
 use crate::wait::Event;
@@ -16,8 +16,29 @@ pub(crate) struct Health {
     /// The last flush of the log may have begun, so no commit can leave flushing to others.
     pub(crate) closing: AtomicBool,
     reason: Latch<Option<Error>>,
-    /// Tasks that wait for background work, by the log position they need. A stop wakes them all.
-    pub(crate) progress: Padded<Event>,
+    pub(crate) progress: Padded<Progress>,
+}
+
+/// All that a task changes when it waits for background work, on one line.
+#[derive(Debug)]
+pub(crate) struct Progress {
+    /// The tasks, by the log position they need. A stop wakes them all.
+    waiters: Event,
+    /// The highest position that one has asked the log's thread to flush.
+    pub(crate) requested: AtomicU64,
+}
+
+impl Default for Progress {
+    fn default() -> Progress {
+        Progress { waiters: Event::named("log waiters"), requested: AtomicU64::new(0) }
+    }
+}
+
+impl Progress {
+    /// Wakes those who wait for `level` or less.
+    pub(crate) fn notify(&self, level: u64) {
+        self.waiters.notify(level);
+    }
 }
 
 impl Health {
@@ -51,7 +72,7 @@ impl Health {
         };
         let reason = self.reason.write().get_or_insert(reason).clone();
         self.stopped.store(true, Relaxed);
-        self.progress.notify_all();
+        self.progress.waiters.notify_all();
         reason
     }
 
@@ -59,6 +80,7 @@ impl Health {
     pub(crate) async fn until(&self, level: u64, mut ready: impl FnMut() -> bool) -> Result<()> {
         let mut done = false;
         self.progress
+            .waiters
             .until(level, || {
                 done = ready();
                 done || self.is_stopped()

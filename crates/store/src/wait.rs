@@ -61,6 +61,10 @@ pub(crate) struct Event {
 }
 
 impl Event {
+    pub(crate) fn named(name: &'static str) -> Event {
+        Event { waiters: Latch::named(name, Vec::new()) }
+    }
+
     /// Waits until `ready`, looking again at each notification that reaches `level`.
     pub(crate) async fn until(&self, level: u64, mut ready: impl FnMut() -> bool) {
         poll_fn(|context| {

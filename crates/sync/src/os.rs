@@ -141,19 +141,13 @@ pub(crate) mod futex {
 
     use crate::atomic::AtomicU32;
 
-    fn plain(word: &AtomicU32) -> &std::sync::atomic::AtomicU32 {
-        #[cfg(feature = "trace")]
-        let word = word.untraced();
-        word
-    }
-
     fn mask(channels: u32) -> NonZeroU32 {
         NonZeroU32::new(channels).unwrap_or(NonZeroU32::MAX)
     }
 
     /// Sleeps if `word` holds `expected`, until a wake on one of `channels`. May return early.
     pub(crate) fn wait(word: &AtomicU32, expected: u32, channels: u32, deadline: Option<Instant>) {
-        let word = plain(word);
+        let word = word.untraced();
         // Each error means "look again": the word changed, a signal came, or the time is up.
         let _ = match deadline {
             None => futex::wait_bitset(word, Flags::empty(), expected, None, mask(channels)),
@@ -166,6 +160,7 @@ pub(crate) mod futex {
 
     /// Wakes all who sleep on `word` and listen to one of `channels`.
     pub(crate) fn wake(word: &AtomicU32, channels: u32) {
-        let _ = futex::wake_bitset(plain(word), Flags::empty(), i32::MAX as u32, mask(channels));
+        let _ =
+            futex::wake_bitset(word.untraced(), Flags::empty(), i32::MAX as u32, mask(channels));
     }
 }

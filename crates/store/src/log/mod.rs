@@ -18,8 +18,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use quietline_pool::Lsn;
-use quietline_sync::atomic::AtomicU64;
-use quietline_sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use quietline_sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use quietline_sync::atomic::{AtomicU64, fence};
 use quietline_sync::{Backoff, Latch, LatchWriteGuard, Padded};
 
 pub(crate) use reader::Reader;
@@ -54,10 +54,6 @@ pub(crate) struct Log {
     /// Where the newest checkpoint began, as a [`Stamp`].
     redo: AtomicU64,
     durable: Padded<AtomicU64>,
-    /// The bytes of credit that edits hold.
-    lent: Padded<AtomicU64>,
-    /// The highest position that a waiter has asked the log's thread to flush.
-    requested: Padded<AtomicU64>,
     /// Held while writing. It begins with the log's last, partial block, which is written again.
     staging: Padded<Latch<BlockBuffer>>,
     /// Held while flushing. It holds the time of the last flush.
@@ -106,10 +102,8 @@ impl Log {
             epoch,
             redo: AtomicU64::new(end.0),
             durable: Padded::new(AtomicU64::new(end.0)),
-            lent: Padded::default(),
-            requested: Padded::default(),
-            staging: Padded::new(Latch::new(staging)),
-            flushing: Padded::new(Latch::new(Instant::now())),
+            staging: Padded::new(Latch::named("log write", staging)),
+            flushing: Padded::new(Latch::named("log flush", Instant::now())),
             flusher: Worker::default(),
             provisioner: Worker::default(),
         })
@@ -141,8 +135,8 @@ impl Log {
         if self.tail().0 + PLENTY <= self.segments.end().0 {
             return Ok(Credit(None));
         }
-        let (lent, credit) =
-            (self.lent.fetch_add(MARGIN, Acquire) + MARGIN, Credit(Some(&self.lent)));
+        let lent = self.ring.lent();
+        let (lent, credit) = (lent.fetch_add(MARGIN, Acquire) + MARGIN, Credit(Some(lent)));
         if self.tail().0 + lent <= self.segments.end().0 { Ok(credit) } else { Err(Stall::Crowded) }
     }
 
@@ -192,8 +186,13 @@ impl Log {
         {
             return self.flush_filled(position, flushing);
         }
-        self.requested.fetch_max(position.0, Relaxed);
-        self.flusher.kick();
+        let earlier = Lsn(self.health.progress.requested.fetch_max(position.0, Relaxed));
+        // Pairs with the fence in `flusher_step`: while an earlier request is open, the log's thread
+        // has a look to come, and sees this one there.
+        fence(SeqCst);
+        if earlier <= self.durable() {
+            self.flusher.kick();
+        }
         self.health.until(position.0, || self.durable() >= position).await
     }
 
@@ -207,8 +206,10 @@ impl Log {
 
     /// One step of the log's thread.
     pub(crate) fn flusher_step(&self) -> Result<Next> {
-        let (requested, tail) = (Lsn(self.requested.load(Relaxed)), self.tail());
-        if requested > self.durable() {
+        let durable = self.durable();
+        fence(SeqCst);
+        let (requested, tail) = (Lsn(self.health.progress.requested.load(Relaxed)), self.tail());
+        if requested > durable {
             self.flush_now(requested)?;
             return Ok(Next::Now);
         }

@@ -40,9 +40,12 @@ pub(super) struct Ring {
     drained: Padded<AtomicU64>,
 }
 
+/// All that a writer changes here, on one line.
 struct Ends {
     tail: AtomicU64,
     filled: AtomicU64,
+    /// The bytes of credit that edits hold.
+    lent: AtomicU64,
 }
 
 impl Ring {
@@ -53,7 +56,7 @@ impl Ring {
         let mark = || AtomicU64::new(start.0);
         Ok(Ring {
             words,
-            ends: Padded::new(Ends { tail: mark(), filled: mark() }),
+            ends: Padded::new(Ends { tail: mark(), filled: mark(), lent: AtomicU64::new(0) }),
             drained: Padded::new(mark()),
         })
     }
@@ -64,6 +67,10 @@ impl Ring {
 
     pub(super) fn tail(&self) -> Lsn {
         Stamp(self.ends.tail.load(Acquire)).lsn()
+    }
+
+    pub(super) fn lent(&self) -> &AtomicU64 {
+        &self.ends.lent
     }
 
     pub(super) fn drained(&self) -> Lsn {

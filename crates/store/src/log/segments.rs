@@ -77,8 +77,16 @@ impl Segments {
             list.push_back(segment);
         }
         stale.iter().try_for_each(|&start| disk.remove_file(Name::Log(Lsn(start))))?;
-        let (disk, list, end) = (Arc::clone(disk), Latch::new(list), AtomicU64::new(end));
-        Ok(Segments { disk, list, changing: Latch::new(false), end, opened_at: redo.0, max_total })
+        let (disk, list, end) =
+            (Arc::clone(disk), Latch::named("log segments", list), AtomicU64::new(end));
+        Ok(Segments {
+            disk,
+            list,
+            changing: Latch::named("log growth", false),
+            end,
+            opened_at: redo.0,
+            max_total,
+        })
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -22,7 +22,7 @@ use super::{Isolation, Work};
 use crate::Result;
 use crate::log::{Body, Kind};
 use crate::mvcc::TxId;
-use crate::wait::{Attempt, Mode};
+use crate::wait::{Attempt, Mode, Stall};
 
 /// Validations outside the certifier's latch before one is made inside it, where it must succeed or fail.
 const OPEN_VALIDATIONS: usize = 3;
@@ -70,10 +70,12 @@ impl Work<'_> {
         self.unwind().await?;
         let (engine, mode) = (self.engine, self.mode);
         let (changed, saw_newest) = (!self.writer().trail.is_empty(), self.writer().saw_newest);
+        let validates = (changed || saw_newest) && self.state.reads.is_some();
+        let validator = validates.then(|| engine.certifier.announce());
         for validations in 1.. {
             let mut position = 0;
-            if saw_newest && self.state.reads.is_some() {
-                position = engine.certifier.read().position();
+            if let Some(validator) = &validator {
+                position = validator.position();
                 if let Some(change) = Box::pin(self.first_change(mode)).await? {
                     return Err(self.conflict(change).await);
                 }
@@ -90,6 +92,7 @@ impl Work<'_> {
                 Tried::ValidateAgain => {}
             }
         }
+        drop(validator);
         self.end_writes();
         Ok(true)
     }
@@ -107,8 +110,9 @@ impl Work<'_> {
         let id = self.writer().trail.tx.0.to_le_bytes();
         let body = Body::new(&id);
 
+        let serializable = self.state.isolation == Isolation::Serializable;
         let mut certifier =
-            (self.state.isolation == Isolation::Serializable).then(|| engine.certifier.write());
+            (serializable && engine.certifier.seems_busy()).then(|| engine.certifier.enter());
         if let (Some(certifier), Some(reads)) = (&certifier, &self.state.reads)
             && certifier.may_conflict(position, reads)
         {
@@ -121,6 +125,9 @@ impl Work<'_> {
         }
         let writer = self.writer();
         let entry = engine.commits.entry(&engine.pages, writer.trail.tx)?;
+        if serializable && certifier.is_none() && engine.certifier.has_validators() {
+            return Err(Stall::Restart);
+        }
         let place = engine.log().reserve(&body, &engine.log().credit()?)?;
         let end = place.end;
         entry.commit(end);

@@ -1,20 +1,9 @@
 //! The switch between the real machine, the tracer's view of it, and `loom`'s model of one.
 
-/// Atomics and fences. They are those of `std`; with the feature `trace`, wrappers of the same
-/// layout that report each use; and under `--cfg loom`, those of `loom`.
-pub mod atomic {
-    #[cfg(all(feature = "trace", not(loom)))]
-    use crate::trace::atomic as source;
-    #[cfg(loom)]
-    use loom::sync::atomic as source;
-    #[cfg(not(any(loom, feature = "trace")))]
-    use std::sync::atomic as source;
-
-    pub use source::{
-        AtomicBool, AtomicI8, AtomicI16, AtomicI32, AtomicI64, AtomicIsize, AtomicPtr, AtomicU8,
-        AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
-    };
-}
+#[cfg(not(loom))]
+pub mod atomic;
+#[cfg(loom)]
+pub use loom::sync::atomic;
 
 #[cfg(any(loom, quietline_portable, not(target_os = "linux")))]
 #[path = "portable_futex.rs"]

@@ -14,12 +14,6 @@ use crate::waits::lock;
 /// The unit in which caches keep memory coherent.
 pub(super) const CACHE_LINE: usize = 64;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Access {
-    Read,
-    Write,
-}
-
 type Map<K, V> = HashMap<K, V, BuildHasherDefault<WordHasher>>;
 
 #[derive(Default)]
@@ -141,9 +135,9 @@ fn with_journal(own: &mut Option<(u64, Arc<Mutex<Journal>>)>, entry: impl FnOnce
 
 #[inline]
 #[track_caller]
-pub(super) fn note(address: usize, atomic: &'static str, access: Access) {
+pub(crate) fn note(address: usize, atomic: &'static str, writes: bool) {
     let location = Location::caller();
-    write_down(|journal| journal.note(address, atomic, access, location));
+    write_down(|journal| journal.note(address, atomic, writes, location));
 }
 
 impl Journal {
@@ -151,22 +145,22 @@ impl Journal {
         &mut self,
         address: usize,
         atomic: &'static str,
-        access: Access,
+        writes: bool,
         location: &'static Location<'static>,
     ) {
         let inside = self.is_worker || IN_OPERATION.get();
-        if !inside && access == Access::Read {
+        if !inside && !writes {
             return;
         }
         let unused = Use { location, atomic, reads: 0, writes: 0, background_writes: 0 };
         let key = (address, std::ptr::from_ref(location).addr());
         let uses = self.uses.entry(key).or_insert(unused);
-        match access {
-            Access::Read => uses.reads += 1,
-            Access::Write if inside => uses.writes += 1,
-            Access::Write => uses.background_writes += 1,
+        match writes {
+            false => uses.reads += 1,
+            true if inside => uses.writes += 1,
+            true => uses.background_writes += 1,
         }
-        if access == Access::Write && IN_OPERATION.get() {
+        if writes && IN_OPERATION.get() {
             let (count, last) = self.lines.entry(address / CACHE_LINE).or_default();
             *count += u64::from(std::mem::replace(last, self.operations) != self.operations);
         }

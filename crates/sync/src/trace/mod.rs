@@ -26,8 +26,6 @@
 //! another is given during a recording looks shared, as do the stacks of threads that come and go.
 //! A recording takes some 200 bytes for each word and place in the source that each thread uses.
 
-#[cfg(not(loom))]
-pub(crate) mod atomic;
 mod journal;
 mod report;
 mod survey;
@@ -35,6 +33,8 @@ mod survey;
 use std::sync::{Barrier, Mutex, MutexGuard};
 use std::{panic, thread};
 
+#[cfg(not(loom))]
+pub(crate) use journal::note;
 pub(crate) use journal::{describe_region, describe_value};
 pub use report::{Place, Report, SharedLine, Sharing, Site};
 

@@ -6,10 +6,14 @@
 //! A writer checks its [`ReadSet`] against the trees, which can take long. Then, holding the
 //! [`Certifier`], it checks only the keys committed meanwhile, and commits before letting go.
 
-use std::collections::{BTreeMap, VecDeque};
+mod certifier;
+
+use std::collections::BTreeMap;
 
 use quietline_pool::{FileId, Lsn};
 use quietline_sync::Latch;
+
+pub(crate) use certifier::{Certifier, WriteSet};
 
 use crate::Result;
 use crate::directory::{Handle, Located, TableId};
@@ -23,10 +27,6 @@ use crate::wait::{Mode, Pace};
 
 /// The memory for one transaction's reads. Past it they become one span for each table.
 const READ_BUDGET: usize = 1 << 20;
-/// The keys that a commit publishes. One that wrote more counts as having written anything.
-const MAX_PUBLISHED: usize = 256;
-/// The recent keys that the certifier remembers.
-const MAX_RECENT: usize = 4096;
 
 struct Read {
     file: FileId,
@@ -282,71 +282,5 @@ impl Window<'_> {
             pace.step(mode).await;
         }
         Ok(None)
-    }
-}
-
-/// A key, as far as its first sixteen bytes tell. Fingerprints order as their keys do, or tie.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Fingerprint(FileId, [u8; 16]);
-
-impl Fingerprint {
-    fn of(file: FileId, key: &[u8]) -> Fingerprint {
-        let (mut head, len) = ([0; 16], key.len().min(16));
-        head[..len].copy_from_slice(&key[..len]);
-        Fingerprint(file, head)
-    }
-}
-
-/// The keys that a serializable transaction has changed.
-#[derive(Default)]
-pub(crate) struct WriteSet(smallvec::SmallVec<[Fingerprint; 2]>);
-
-impl WriteSet {
-    pub(crate) fn note(&mut self, file: FileId, key: &[u8]) {
-        if self.0.len() <= MAX_PUBLISHED {
-            self.0.push(Fingerprint::of(file, key));
-        }
-    }
-}
-
-/// The keys of the latest serializable commits. It is only a filter: a hit sends the caller back to
-/// the trees, so neither a false one nor forgetting ever fails a transaction.
-#[derive(Default)]
-pub(crate) struct Certifier {
-    recent: VecDeque<Fingerprint>,
-    /// How many keys have been published, the forgotten ones included.
-    published: u64,
-}
-
-impl Certifier {
-    pub(crate) fn position(&self) -> u64 {
-        self.published
-    }
-
-    /// Whether a commit since `position` may have changed something in `reads`.
-    pub(crate) fn may_conflict(&self, position: u64, reads: &ReadSet) -> bool {
-        let Some(start) = self.recent.len().checked_sub((self.published - position) as usize)
-        else {
-            return true;
-        };
-        let overlaps = |read: &Read| {
-            let lower = Fingerprint::of(read.file, &read.lower);
-            let upper = match &read.upper {
-                Upper::Key => lower,
-                Upper::Before(upper) => Fingerprint::of(read.file, upper),
-                Upper::End => Fingerprint(read.file, [0xff; 16]),
-            };
-            self.recent.range(start..).any(|written| (lower..=upper).contains(written))
-        };
-        start < self.recent.len() && reads.0.read().list.iter().any(overlaps)
-    }
-
-    pub(crate) fn publish(&mut self, WriteSet(keys): &WriteSet) {
-        self.published += keys.len() as u64;
-        if keys.len() > MAX_PUBLISHED {
-            return self.recent.clear();
-        }
-        self.recent.drain(..(self.recent.len() + keys.len()).saturating_sub(MAX_RECENT));
-        self.recent.extend(keys.iter().copied());
     }
 }

@@ -1,17 +1,21 @@
-//! The standard library's atomics, each with the same layout and methods, but reporting every use.
+//! Atomics and fences, with the layout and the methods of the standard library's.
 //!
-//! A compare-and-swap that fails counts as a write, since it takes the line as one does.
+//! They compile to just those. With the feature `trace` they also report each use, and under
+//! `--cfg loom` they are those of `loom`. They are types of their own in every build, so that turning
+//! the tracer on breaks no program, and a lint can tell them from the standard library's.
 #![allow(missing_docs, clippy::missing_errors_doc, reason = "the methods are those of `std`")]
 
 use std::fmt;
 use std::sync::atomic as plain;
 pub use std::sync::atomic::{Ordering, fence};
 
-use super::journal::{self, Access};
+/// A compare-and-swap that fails is a write, since it takes the line as one does.
+const WRITE: bool = true;
+const READ: bool = false;
 
-macro_rules! traced {
+macro_rules! wrap {
     ($name:ident $(<$target:ident>)?, $value:ty, [$($method:ident),*]) => {
-        #[doc = concat!("[`std::sync::atomic::", stringify!($name), "`], as the tracer sees it.")]
+        #[doc = concat!("[`std::sync::atomic::", stringify!($name), "`], where the tracer can see it.")]
         #[repr(transparent)]
         pub struct $name$(<$target>)?(plain::$name$(<$target>)?);
 
@@ -32,31 +36,31 @@ macro_rules! traced {
                 self.0.as_ptr()
             }
 
-            #[inline]
-            #[track_caller]
+            #[inline(always)]
+            #[cfg_attr(feature = "trace", track_caller)]
             pub fn load(&self, order: Ordering) -> $value {
-                self.noted(Access::Read).load(order)
+                self.noted(READ).load(order)
             }
 
-            #[inline]
-            #[track_caller]
+            #[inline(always)]
+            #[cfg_attr(feature = "trace", track_caller)]
             pub fn store(&self, value: $value, order: Ordering) {
-                self.noted(Access::Write).store(value, order);
+                self.noted(WRITE).store(value, order);
             }
 
             $(
-                #[inline]
-                #[track_caller]
+                #[inline(always)]
+                #[cfg_attr(feature = "trace", track_caller)]
                 pub fn $method(&self, value: $value, order: Ordering) -> $value {
-                    self.noted(Access::Write).$method(value, order)
+                    self.noted(WRITE).$method(value, order)
                 }
             )*
 
-            traced!(@exchange $value, compare_exchange, compare_exchange_weak);
-            traced!(@update $value, fetch_update, try_update);
+            wrap!(@exchange $value, compare_exchange, compare_exchange_weak);
+            wrap!(@update $value, fetch_update, try_update);
 
-            #[inline]
-            #[track_caller]
+            #[inline(always)]
+            #[cfg_attr(feature = "trace", track_caller)]
             pub fn update(
                 &self,
                 set: Ordering,
@@ -67,10 +71,12 @@ macro_rules! traced {
                 old
             }
 
-            #[inline]
-            #[track_caller]
-            fn noted(&self, access: Access) -> &plain::$name$(<$target>)? {
-                journal::note(std::ptr::from_ref(self).addr(), stringify!($name), access);
+            #[inline(always)]
+            #[cfg_attr(feature = "trace", track_caller)]
+            fn noted(&self, writes: bool) -> &plain::$name$(<$target>)? {
+                #[cfg(feature = "trace")]
+                crate::trace::note(std::ptr::from_ref(self).addr(), stringify!($name), writes);
+                let _ = writes;
                 &self.0
             }
         }
@@ -94,8 +100,8 @@ macro_rules! traced {
         }
     };
     (@exchange $value:ty, $($method:ident),*) => {$(
-        #[inline]
-        #[track_caller]
+        #[inline(always)]
+        #[cfg_attr(feature = "trace", track_caller)]
         pub fn $method(
             &self,
             old: $value,
@@ -103,12 +109,12 @@ macro_rules! traced {
             success: Ordering,
             failure: Ordering,
         ) -> Result<$value, $value> {
-            self.noted(Access::Write).$method(old, new, success, failure)
+            self.noted(WRITE).$method(old, new, success, failure)
         }
     )*};
     (@update $value:ty, $($method:ident),*) => {$(
-        #[inline]
-        #[track_caller]
+        #[inline(always)]
+        #[cfg_attr(feature = "trace", track_caller)]
         pub fn $method(
             &self,
             set: Ordering,
@@ -126,16 +132,16 @@ macro_rules! traced {
         }
     )*};
     ($($name:ident($value:ty)),*) => {$(
-        traced!($name, $value, [
+        wrap!($name, $value, [
             swap, fetch_add, fetch_sub, fetch_and, fetch_nand, fetch_or, fetch_xor, fetch_max, fetch_min
         ]);
     )*};
 }
 
-traced!(AtomicU8(u8), AtomicU16(u16), AtomicU32(u32), AtomicU64(u64), AtomicUsize(usize));
-traced!(AtomicI8(i8), AtomicI16(i16), AtomicI32(i32), AtomicI64(i64), AtomicIsize(isize));
-traced!(AtomicBool, bool, [swap, fetch_and, fetch_nand, fetch_or, fetch_xor]);
-traced!(AtomicPtr<T>, *mut T, [swap]);
+wrap!(AtomicU8(u8), AtomicU16(u16), AtomicU32(u32), AtomicU64(u64), AtomicUsize(usize));
+wrap!(AtomicI8(i8), AtomicI16(i16), AtomicI32(i32), AtomicI64(i64), AtomicIsize(isize));
+wrap!(AtomicBool, bool, [swap, fetch_and, fetch_nand, fetch_or, fetch_xor]);
+wrap!(AtomicPtr<T>, *mut T, [swap]);
 
 #[cfg(all(target_os = "linux", not(quietline_portable)))]
 impl AtomicU32 {
