@@ -99,14 +99,15 @@ fn a_global_counter_breaks_the_rule() {
     assert!(std::panic::catch_unwind(|| report.assert_quiet()).is_err());
 }
 
-/// The lines that most writers write, however seldom, other than log bytes, pages and their descriptors.
+/// The lines that most writers write, other than log bytes, pages and their descriptors, and those of
+/// taking a page: one update in about fifty fills its undo page.
 fn common_lines(report: &Report) -> Vec<&SharedLine> {
     let is_data = |place: &Place| match place {
         Place::Region { name, .. } => ["log buffer", "frames", "descriptors"].contains(&&**name),
         _ => false,
     };
     let others = report.lines.iter().filter(|line| !is_data(&line.place));
-    others.filter(|line| line.writers > THREADS / 2).collect()
+    others.filter(|line| line.writers > THREADS / 2 && line.share_of_operations > 0.04).collect()
 }
 
 #[test]
