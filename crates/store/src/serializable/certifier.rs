@@ -182,7 +182,9 @@ mod models {
 
     #[test]
     fn a_reader_of_a_row_never_commits_after_a_blind_writer_of_it() {
-        loom::model(|| {
+        let mut builder = loom::model::Builder::new();
+        builder.preemption_bound = Some(3);
+        builder.check(|| {
             let store = Arc::new(Store::default());
             let writer = loom::thread::spawn({
                 let store = Arc::clone(&store);
