@@ -4,7 +4,6 @@
 //! the method. Whatever was measured ends in one [`report::Report`].
 
 mod embedded;
-mod machine;
 mod options;
 mod pgbench;
 mod process;

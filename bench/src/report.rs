@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
+use bench_common::{Machine, abbreviate, median, spread, table, three_digits};
 use serde::Serialize;
 
-use crate::machine::Machine;
 use crate::options::{Options, System};
 use crate::runner::Sample;
 
@@ -61,20 +61,15 @@ impl Entry {
     /// Sums up at least one run.
     pub fn new(system: System, runs: &[Sample]) -> Result<Self> {
         let rates: Vec<f64> = runs.iter().map(|run| run.rate).collect();
-        let mut sorted = rates.clone();
-        sorted.sort_by(f64::total_cmp);
-        let last = sorted.len() - 1;
-        let median = f64::midpoint(sorted[last / 2], sorted[last.div_ceil(2)]);
-
         let mut all = runs[0].latencies.clone();
         for run in &runs[1..] {
             all.add(&run.latencies)?;
         }
         Ok(Self {
             system: system.name(),
+            median: median(&rates),
+            spread: spread(&rates),
             rates,
-            median,
-            spread: (sorted[last] - sorted[0]) / 2.0 / median,
             retries_per_operation: runs.iter().map(|run| run.retries).sum::<f64>()
                 / runs.len() as f64,
             latency: (!all.is_empty()).then(|| Latency {
@@ -189,40 +184,6 @@ fn latencies(suite: &[Comparison], systems: &[&str]) -> String {
         })
         .collect();
     if rows.is_empty() { String::new() } else { format!("\n{}", table(head, rows)) }
-}
-
-/// A Markdown table that also lines up as plain text. All but its first column is set right.
-fn table(head: Vec<String>, mut rows: Vec<Vec<String>>) -> String {
-    rows.insert(0, head);
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).fold(3, usize::max);
-    let widths: Vec<usize> = (0..rows[0].len()).map(width).collect();
-    let mut rule: Vec<String> = widths.iter().map(|width| "-".repeat(width - 1) + ":").collect();
-    rule[0] = "-".repeat(widths[0]);
-    rows.insert(1, rule);
-
-    let mut text = String::new();
-    for row in rows {
-        text += &format!("| {:<1$} |", row[0], widths[0]);
-        for (cell, width) in row.iter().zip(&widths).skip(1) {
-            text += &format!(" {cell:>width$} |");
-        }
-        text.push('\n');
-    }
-    text
-}
-
-fn abbreviate(value: f64) -> String {
-    match value {
-        999_500.0.. => three_digits(value / 1e6) + "M",
-        999.5.. => three_digits(value / 1e3) + "k",
-        _ => three_digits(value),
-    }
-}
-
-fn three_digits(value: f64) -> String {
-    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
-    format!("{value:.decimals$}")
 }
 
 #[cfg(test)]

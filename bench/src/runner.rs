@@ -4,11 +4,11 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use bench_common::Machine;
 use hdrhistogram::Histogram;
 use indicatif::{ProgressBar, ProgressStyle};
 use tempfile::TempDir;
 
-use crate::machine::Machine;
 use crate::options::{Options, System};
 use crate::process;
 use crate::report::{Comparison, Entry, Report};
@@ -68,7 +68,7 @@ impl Runner {
             .prefix("quietline-bench-")
             .tempdir_in(&options.dir)
             .with_context(|| format!("cannot make a directory in {}", options.dir.display()))?;
-        let machine = Machine::describe(scratch.path());
+        let machine = Machine::describe(Some(scratch.path()));
         if machine.file_system.as_deref() == Some("tmpfs") {
             eprintln!(
                 "warning: {} is in memory, so flushes are free; see --dir",

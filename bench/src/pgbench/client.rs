@@ -7,9 +7,9 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::process;
 use crate::runner::{Sample, Turn};
 use crate::servers::Server;
-use crate::{machine, process};
 
 const PIPELINE_DEPTH: usize = 32;
 
@@ -50,7 +50,7 @@ impl Pgbench {
 
     /// The command for a job, with nothing yet to end it.
     pub fn job(&self, server: &Server, job: &Job) -> Command {
-        let threads = machine::hardware_threads().min(job.clients as usize);
+        let threads = bench_common::hardware_threads().min(job.clients as usize);
         let mut command = self.command(server);
         // Without `--no-vacuum`, pgbench would empty the history that the books are checked against.
         command.args(["--no-vacuum", "--protocol", job.protocol]);

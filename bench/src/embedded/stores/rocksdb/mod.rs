@@ -12,7 +12,6 @@ use anyhow::Result;
 use self::ffi::*;
 use super::{Setup, Store};
 use crate::embedded::row::{self, Row, Tally};
-use crate::machine;
 
 const LOAD_BATCH: u64 = 1000;
 
@@ -42,7 +41,10 @@ pub(super) fn load(setup: &Setup) -> Result<Box<dyn Store>> {
         );
         let options = Owned::new(rocksdb_options_create(), rocksdb_options_destroy);
         rocksdb_options_set_create_if_missing(options.0, 1);
-        rocksdb_options_increase_parallelism(options.0, machine::hardware_threads().try_into()?);
+        rocksdb_options_increase_parallelism(
+            options.0,
+            bench_common::hardware_threads().try_into()?,
+        );
         rocksdb_options_set_compression(options.0, 0);
         rocksdb_options_set_block_based_table_factory(options.0, table.0);
         let locking = Owned::new(

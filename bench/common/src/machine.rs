@@ -8,18 +8,19 @@ use serde::Serialize;
 
 /// What Linux tells of the machine. Other systems leave the optional fields empty.
 #[derive(Serialize)]
-pub(crate) struct Machine {
+pub struct Machine {
     cpu: Option<String>,
     architecture: &'static str,
     hardware_threads: usize,
     memory_kib: Option<u64>,
     kernel: String,
+    /// The type of the file system that the run writes to.
     pub file_system: Option<String>,
 }
 
 impl Machine {
-    /// Describes this machine, and the file system that holds `dir`.
-    pub fn describe(dir: &Path) -> Self {
+    /// Describes this machine, and the file system that holds `dir` if the run has one.
+    pub fn describe(dir: Option<&Path>) -> Self {
         let uname = rustix::system::uname();
         let memory = field("/proc/meminfo", "MemTotal");
         Self {
@@ -32,7 +33,7 @@ impl Machine {
                 uname.sysname().to_string_lossy(),
                 uname.release().to_string_lossy()
             ),
-            file_system: file_system(dir),
+            file_system: dir.and_then(file_system),
         }
     }
 }
@@ -51,7 +52,8 @@ impl fmt::Display for Machine {
     }
 }
 
-pub(crate) fn hardware_threads() -> usize {
+/// The hardware threads that this process may use.
+pub fn hardware_threads() -> usize {
     std::thread::available_parallelism().map_or(1, NonZero::get)
 }
 

@@ -1,0 +1,5 @@
+//! Measures the experiments, has the twin trace them, and reports both.
+
+fn main() -> std::process::ExitCode {
+    lab::measure()
+}
