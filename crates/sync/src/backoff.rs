@@ -23,6 +23,11 @@ impl Backoff {
         Backoff { round: 0 }
     }
 
+    /// Starts with a pause of a few line transfers, for a word that its holder writes again and again.
+    pub(crate) const fn after_losing() -> Backoff {
+        Backoff { round: 2 }
+    }
+
     /// Spins briefly and returns `true`, or returns `false` once it is time to sleep instead.
     pub fn spin(&mut self) -> bool {
         if !(0..SPINS).contains(&self.round) {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crate::Padded;
 use crate::atomic::AtomicU32;
-use crate::shim::futex;
+use crate::shim::{EVERYONE, futex};
 
 /// What the threads of this process have waited for the latches of one name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -126,9 +126,30 @@ impl Wait {
 
     /// Sleeps if `word` holds `expected`, until a wake on one of `channels`. May return early.
     pub(crate) fn sleep(&mut self, word: &AtomicU32, expected: u32, channels: u32) {
+        self.sleep_until(word, expected, channels, self.deadline);
+    }
+
+    /// [`sleep`](Self::sleep), for `longest` at most.
+    pub(crate) fn nap(&mut self, word: &AtomicU32, expected: u32, longest: Duration) {
+        let end = Instant::now() + longest;
+        self.sleep_until(
+            word,
+            expected,
+            EVERYONE,
+            Some(self.deadline.map_or(end, |at| at.min(end))),
+        );
+    }
+
+    fn sleep_until(
+        &mut self,
+        word: &AtomicU32,
+        expected: u32,
+        channels: u32,
+        end: Option<Instant>,
+    ) {
         self.first_sleep.get_or_insert_with(Instant::now);
         self.sleeps += 1;
-        futex::wait(word, expected, channels, self.deadline);
+        futex::wait(word, expected, channels, end);
     }
 }
 

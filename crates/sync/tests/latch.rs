@@ -6,7 +6,9 @@ use std::thread;
 use std::time::Duration;
 
 use quietline_sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use quietline_sync::{Bypass, Guarded, Latch, RawLatch, WaitStats, WriteGuard, wait_stats};
+use quietline_sync::{
+    Bypass, Guarded, Latch, RawLatch, SplitLatch, WaitStats, WriteGuard, wait_stats,
+};
 
 const BRIEF: Duration = Duration::from_millis(5);
 
@@ -201,6 +203,20 @@ fn waits_are_counted_by_name_or_type_and_outlive_their_threads() {
     let counted = stats("counted");
     assert!(counted.contended == 2 && counted.sleeps >= 1 && counted.waited > Duration::ZERO);
     assert_eq!(stats("::Ledger").contended, 1);
+}
+
+#[test]
+fn a_writer_waits_for_each_of_more_readers_than_the_slots_have_seats() {
+    let latch = SplitLatch::new(());
+    for last_to_leave in [0, 1, 31, 32, 2999] {
+        settle(&latch);
+        let mut readers: Vec<_> = (0..3000).map(|_| latch.try_read().unwrap()).collect();
+        let last = readers.swap_remove(last_to_leave);
+        drop(readers);
+        assert!(latch.is_locked() && latch.try_write_for(BRIEF).is_none());
+        drop(last);
+        assert!(!latch.is_locked() && latch.try_write().is_some());
+    }
 }
 
 #[test]

@@ -49,7 +49,7 @@ pub type LatchWriteGuard<'a, T> = WriteGuard<'a, Whole, T>;
 /// as revoking took, so that splitting can cost writers only a few percent of the time.
 ///
 /// It takes about 8 KiB, and holds no pointer. It has a slot for each hardware thread up to 64,
-/// beyond which they share.
+/// beyond which they share. A slot has room for 32 readers at once; any more read as in a [`Latch`].
 ///
 /// ```
 /// use quietline_sync::SplitLatch;

@@ -165,9 +165,12 @@ impl RawLatch {
 
     /// Adds `mark` once nothing bars the way.
     fn contend(&self, mark: u32, wait: &mut Wait) -> bool {
-        let mut backoff = Backoff::new();
+        // Each look takes the line from the holder, so the first comes after a pause. And a queue
+        // shows that spinning has not been enough.
+        let mut backoff = Backoff::after_losing();
+        backoff.spin();
         while !self.enter(mark, BARRED) {
-            if backoff.spin() {
+            if !self.has_queue() && backoff.spin() {
                 continue;
             }
             if wait.has_deadline() {
@@ -280,6 +283,12 @@ impl RawLatch {
                 self.wake(PARKED);
             }
         }
+    }
+
+    /// Only a hint for spinning, which a model does not do.
+    fn has_queue(&self) -> bool {
+        let waiting = |queue: u32| queue as u16 != (queue >> 16) as u16;
+        !cfg!(loom) && waiting(self.queue.load(Relaxed))
     }
 
     /// Returns at the head of the queue. Tickets are 16 bits, so at most 65,535 threads may wait.
