@@ -21,12 +21,16 @@ pub(crate) struct Descriptor {
     pub(crate) write_back: Latch<()>,
     /// The next frame in the free list.
     pub(crate) next_free: AtomicU32,
+    /// The length of the free list from this frame on.
+    pub(crate) free_depth: AtomicU32,
     /// The clock's mark.
     pub(crate) used: AtomicBool,
     /// Set under the exclusive latch; cleared under the shared latch and `write_back`.
     pub(crate) dirty: AtomicBool,
     /// The holder of the exclusive latch is reading storage, so it is no use to wait here.
     pub(crate) loading: AtomicBool,
+    /// The holder of `write_back` has its copy, and waits for nothing but the log and storage.
+    pub(crate) writing: AtomicBool,
 }
 
 #[cfg(not(loom))]

@@ -36,6 +36,9 @@ pub enum Error {
         /// What storage reported.
         source: io::Error,
     },
+    /// Storage could not make its writes durable.
+    #[error("cannot sync the pages: {0}")]
+    Sync(io::Error),
     /// Storage returned something other than the page that was written.
     #[error("{page} is damaged: {damage}")]
     Damaged {
@@ -50,7 +53,7 @@ pub enum Error {
         /// The size of the pool.
         frames: usize,
     },
-    /// An I/O thread could not be started, or storage panicked on one.
+    /// An I/O thread could not be started, or its work panicked.
     #[error("an I/O thread failed: {0}")]
     Thread(io::Error),
     /// The page size or the number of frames is out of range.
@@ -62,6 +65,14 @@ pub enum Error {
         page_size: usize,
         /// The number of frames asked for.
         frames: usize,
+    },
+    /// The pool was given one page size, and its storage has another.
+    #[error("the storage has pages of {stored} bytes, not {requested}")]
+    WrongPageSize {
+        /// The storage's.
+        stored: usize,
+        /// The one asked for.
+        requested: usize,
     },
     /// The pool's memory could not be had.
     #[error(transparent)]

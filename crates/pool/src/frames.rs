@@ -5,17 +5,20 @@
 //! | State | Page id | Found through |
 //! |---|---|---|
 //! | free | none | the free list |
-//! | claimed | none | nothing: the holder of its exclusive latch is about to use or free it |
+//! | claimed | none | nothing: the thread that took it is about to use or free it |
 //! | mapped | set | the page table and the clock |
 
+use quietline_sync::atomic::AtomicU64;
 use quietline_sync::atomic::Ordering::Relaxed;
-use quietline_sync::atomic::{AtomicU64, AtomicUsize};
 use quietline_sync::{Arena, Padded, Region, RegionInfo, VersionWriteGuard};
 
 use crate::descriptor::Descriptor;
 use crate::free_list::FreeList;
 use crate::id::FrameId;
+use crate::options::Hook;
 use crate::page_table::PageTable;
+use crate::per_thread::PerThread;
+use crate::write_ahead::WriteAhead;
 use crate::{Error, Exclusive, Miss, Optimistic, PageId, Storage};
 
 /// The smallest page. The models use pages of a few words, since each word is an object to them.
@@ -23,16 +26,24 @@ const MIN_PAGE_SIZE: usize = if cfg!(loom) { 32 } else { 4 << 10 };
 const MAX_PAGE_SIZE: usize = 64 << 10;
 const MAX_FRAMES: usize = 1 << 30;
 
+pub(crate) fn is_page_size(bytes: usize) -> bool {
+    bytes.is_power_of_two() && (MIN_PAGE_SIZE..=MAX_PAGE_SIZE).contains(&bytes)
+}
+
 /// All of a pool but its I/O threads, which share this.
 pub(crate) struct Frames {
     pub(crate) descriptors: Region<Descriptor>,
     pub(crate) table: PageTable,
     words: Region<AtomicU64>,
     words_per_page: usize,
+    pub(crate) threads: PerThread,
     pub(crate) storage: Box<dyn Storage>,
+    pub(crate) before_write: Option<Hook>,
     pub(crate) layout: Vec<RegionInfo>,
     pub(crate) free: Padded<FreeList>,
-    pub(crate) hand: Padded<AtomicUsize>,
+    /// The frames that the clock has handed out, over all of its turns.
+    pub(crate) hand: Padded<AtomicU64>,
+    pub(crate) write_ahead: WriteAhead,
 }
 
 /// A frame under its exclusive latch, whatever its state.
@@ -44,12 +55,11 @@ pub(crate) struct Held<'a> {
 impl Frames {
     pub(crate) fn new(
         storage: Box<dyn Storage>,
+        before_write: Option<Hook>,
         page_size: usize,
         frames: usize,
     ) -> Result<Frames, Error> {
-        let sized =
-            page_size.is_power_of_two() && (MIN_PAGE_SIZE..=MAX_PAGE_SIZE).contains(&page_size);
-        if !sized || !(1..=MAX_FRAMES).contains(&frames) {
+        if !is_page_size(page_size) || !(1..=MAX_FRAMES).contains(&frames) {
             return Err(Error::InvalidSize { page_size, frames });
         }
         let words_per_page = page_size / 8;
@@ -63,10 +73,13 @@ impl Frames {
             table: PageTable::new(&mut arena, frames)?,
             words: arena.pages("frames", frames * words_per_page)?,
             words_per_page,
+            threads: PerThread::new()?,
             storage,
+            before_write,
             layout: arena.layout().to_vec(),
             free: Padded::new(FreeList::new(&descriptors)),
             hand: Padded::default(),
+            write_ahead: WriteAhead::default(),
             descriptors,
         })
     }
@@ -94,7 +107,7 @@ impl Frames {
         wait_for_load: bool,
     ) -> Result<(FrameId, Optimistic<'_>), Miss> {
         loop {
-            let frame = self.table.find(&self.descriptors, page).ok_or(Miss(page))?;
+            let frame = self.find(page).ok_or(Miss(page))?;
             let descriptor = self.descriptor(frame);
             let attempt = descriptor.latch.try_optimistic();
             // Checked before any wait: the holder of some other page may be waiting for our caller.
@@ -117,10 +130,16 @@ impl Frames {
         }
     }
 
-    /// Latches the frame of `page`, if it has one.
-    pub(crate) fn hold(&self, page: PageId) -> Option<Held<'_>> {
+    /// The frame that had `page` a moment ago, or was loading it.
+    #[inline]
+    pub(crate) fn find(&self, page: PageId) -> Option<FrameId> {
+        self.table.find(&self.descriptors, page)
+    }
+
+    /// Latches the frame of `page`, if it has one. `wait_for_load` is as in [`Frames::visit`].
+    pub(crate) fn hold(&self, page: PageId, wait_for_load: bool) -> Option<Held<'_>> {
         loop {
-            let (frame, guard) = self.visit(page, true).ok()?;
+            let (frame, guard) = self.visit(page, wait_for_load).ok()?;
             if let Some(latch) = self.descriptor(frame).latch.upgrade(guard.version()) {
                 return Some(Held { frame, latch });
             }
@@ -129,6 +148,7 @@ impl Frames {
 
     /// Gives a claimed frame to `page`, or frees it if another frame has that page already.
     pub(crate) fn map<'a>(&'a self, held: Held<'a>, page: PageId) -> Option<Held<'a>> {
+        assert!(page != PageId::NONE, "the last block of file u32::MAX is reserved");
         let descriptor = self.descriptor(held.frame);
         descriptor.set_page(page);
         if self.table.insert(&self.descriptors, held.frame) {
@@ -145,14 +165,23 @@ impl Frames {
         self.release(held);
     }
 
+    pub(crate) fn release(&self, held: Held<'_>) {
+        self.free.push(&self.descriptors, self.vacate(held));
+    }
+
+    /// Claims a frame that is vacant, and that nobody else can have taken.
+    pub(crate) fn occupy(&self, frame: FrameId) -> Held<'_> {
+        Held { frame, latch: self.descriptor(frame).latch.exclusive() }
+    }
+
     /// A frame's latch is released between any two pages, so that waiters for the first look again.
-    pub(crate) fn release(&self, Held { frame, latch }: Held<'_>) {
+    pub(crate) fn vacate(&self, Held { frame, latch }: Held<'_>) -> FrameId {
         let descriptor = self.descriptor(frame);
         descriptor.set_page(PageId::NONE);
         descriptor.dirty.store(false, Relaxed);
         descriptor.loading.store(false, Relaxed);
         drop(latch);
-        self.free.push(&self.descriptors, frame);
+        frame
     }
 
     pub(crate) fn guard<'a>(&'a self, held: Held<'a>, page: PageId) -> Exclusive<'a> {

@@ -1,5 +1,7 @@
 //! The three ways to a page.
 
+use std::fmt;
+
 use quietline_sync::atomic::AtomicU64;
 use quietline_sync::atomic::Ordering::Relaxed;
 use quietline_sync::{Version, VersionReadGuard, VersionWriteGuard};
@@ -59,7 +61,7 @@ impl<'a> Optimistic<'a> {
     /// [`Restart`], as for [`validate`](Self::validate).
     pub fn share(&self) -> Result<Shared<'a>, Restart> {
         let latch = self.descriptor.latch.share(self.version).ok_or(Restart)?;
-        Ok(Shared { words: self.words, _latch: latch })
+        Ok(Shared { words: self.words, id: self.id, _latch: latch })
     }
 
     /// Validates, and latches the page exclusively.
@@ -77,10 +79,17 @@ impl<'a> Optimistic<'a> {
 #[must_use = "the page is released when the guard is dropped"]
 pub struct Shared<'a> {
     words: &'a [AtomicU64],
+    id: PageId,
     _latch: VersionReadGuard<'a>,
 }
 
 impl Shared<'_> {
+    /// The page's name.
+    #[inline]
+    pub fn id(&self) -> PageId {
+        self.id
+    }
+
     /// The bytes.
     #[inline]
     pub fn page(&self) -> Page<'_> {
@@ -166,3 +175,15 @@ impl<'a> Exclusive<'a> {
         self.descriptor.dirty.store(true, Relaxed);
     }
 }
+
+macro_rules! debug_by_id {
+    ($($guard:ident),*) => {$(
+        impl fmt::Debug for $guard<'_> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_tuple(stringify!($guard)).field(&self.id).finish()
+            }
+        }
+    )*};
+}
+
+debug_by_id!(Optimistic, Shared, Exclusive);

@@ -31,6 +31,12 @@ impl PageId {
     pub const fn block(self) -> u32 {
         self.0 as u32
     }
+
+    /// The page that many blocks further on, if a file can have one.
+    #[inline]
+    pub fn offset(self, blocks: i32) -> Option<PageId> {
+        Some(PageId::new(self.file(), self.block().checked_add_signed(blocks)?))
+    }
 }
 
 impl fmt::Display for PageId {

@@ -1,6 +1,6 @@
-//! The threads that read and write for callers who must not block.
+//! The threads that use the disk for callers who must not block.
 //!
-//! They start on demand and sleep when idle. A load belongs to its thread, not to the future that
+//! They start on demand and sleep when idle. A job belongs to its thread, not to the future that
 //! asked for it, so a future that is dropped or never polled again holds no frame.
 
 use std::collections::VecDeque;
@@ -11,42 +11,59 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::thread::{self, JoinHandle};
 
-use quietline_sync::{Latch, Signal};
+use quietline_sync::{Latch, Padded, Signal};
 
-use crate::frames::Frames;
-use crate::{Error, PageId};
+use crate::Error;
 
-/// The most reads in flight. A solid-state disk needs a few dozen to reach its full rate.
-const MAX_THREADS: usize = 32;
+/// Work that nobody waits for is refused once this many jobs are queued for each thread.
+const MAX_BACKLOG: usize = 4;
 
-#[derive(Clone, Copy)]
-pub(crate) enum Task {
-    Load(PageId),
-    FreeFrame,
-}
+type Job = Box<dyn FnOnce() + Send + Sync>;
 
-#[derive(Default)]
 pub(crate) struct IoThreads {
-    state: Arc<Latch<State>>,
+    state: Arc<Padded<Latch<State>>>,
+    most: usize,
 }
 
 #[derive(Default)]
 struct State {
-    queue: VecDeque<(Task, Arc<Latch<Reply>>)>,
+    queue: VecDeque<Job>,
     idle: Vec<Arc<Signal>>,
     threads: Vec<JoinHandle<()>>,
     closing: bool,
 }
 
-#[derive(Default)]
-struct Reply {
-    result: Option<Result<(), Error>>,
+struct Reply<T> {
+    result: Option<Result<T, Error>>,
     waker: Option<Waker>,
 }
 
 impl IoThreads {
-    pub(crate) async fn run(&self, frames: &Arc<Frames>, task: Task) -> Result<(), Error> {
-        let reply = self.submit(frames, task).map_err(Error::Thread)?;
+    pub(crate) fn new(most: usize) -> IoThreads {
+        IoThreads { state: Arc::default(), most }
+    }
+
+    /// With no threads, the caller does the work.
+    pub(crate) async fn run<T: Send + Sync + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + Sync + 'static,
+    ) -> Result<T, Error> {
+        if self.most == 0 {
+            return Ok(work());
+        }
+        let reply = Arc::new(Latch::new(Reply { result: None, waker: None }));
+        let theirs = Arc::clone(&reply);
+        let job = move || {
+            let result = catch_unwind(AssertUnwindSafe(work))
+                .map_err(|_| Error::Thread(io::Error::other("its work panicked")));
+            let waker = {
+                let mut reply = theirs.write();
+                reply.result = Some(result);
+                reply.waker.take()
+            };
+            waker.into_iter().for_each(Waker::wake);
+        };
+        self.submit(Box::new(job), usize::MAX).map_err(Error::Thread)?;
         poll_fn(|context| {
             let mut reply = reply.write();
             reply.waker = Some(context.waker().clone());
@@ -55,58 +72,50 @@ impl IoThreads {
         .await
     }
 
-    fn submit(&self, frames: &Arc<Frames>, task: Task) -> io::Result<Arc<Latch<Reply>>> {
+    /// Starts work that can be left undone, and says whether it did.
+    pub(crate) fn offer(&self, work: impl FnOnce() + Send + Sync + 'static) -> bool {
+        self.most > 0 && self.submit(Box::new(work), MAX_BACKLOG * self.most).is_ok()
+    }
+
+    fn submit(&self, job: Job, longest_queue: usize) -> io::Result<()> {
         let mut state = self.state.write();
+        if state.queue.len() >= longest_queue {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
         let sleeper = state.idle.pop();
-        if sleeper.is_none() && state.threads.len() < MAX_THREADS {
-            let (shared, frames) = (Arc::clone(&self.state), Arc::clone(frames));
-            match thread::Builder::new()
-                .name("quietline-io".into())
-                .spawn(move || serve(&shared, &frames))
-            {
+        if sleeper.is_none() && state.threads.len() < self.most {
+            let shared = Arc::clone(&self.state);
+            match thread::Builder::new().name("quietline-io".into()).spawn(move || serve(&shared)) {
                 Ok(thread) => state.threads.push(thread),
                 Err(error) if state.threads.is_empty() => return Err(error),
                 Err(_) => {}
             }
         }
-        let reply = Arc::<Latch<Reply>>::default();
-        state.queue.push_back((task, Arc::clone(&reply)));
+        state.queue.push_back(job);
         drop(state);
         if let Some(sleeper) = sleeper {
             sleeper.raise();
         }
-        Ok(reply)
+        Ok(())
     }
 }
 
-fn serve(shared: &Latch<State>, frames: &Frames) {
+fn serve(shared: &Latch<State>) {
     let signal = Arc::new(Signal::default());
     loop {
         let mut state = shared.write();
         if state.closing {
             return;
         }
-        let Some((task, reply)) = state.queue.pop_front() else {
+        let Some(job) = state.queue.pop_front() else {
             state.idle.push(Arc::clone(&signal));
             drop(state);
             signal.wait(None);
             continue;
         };
         drop(state);
-        let result = catch_unwind(AssertUnwindSafe(|| match task {
-            Task::Load(page) => frames.load(page),
-            Task::FreeFrame => frames.free_one(),
-        }));
-        let result =
-            result.unwrap_or_else(|_| Err(Error::Thread(io::Error::other("storage panicked"))));
-        let waker = {
-            let mut reply = reply.write();
-            reply.result = Some(result);
-            reply.waker.take()
-        };
-        if let Some(waker) = waker {
-            waker.wake();
-        }
+        // The panic has been reported, and the frames are as they were before the transfer.
+        let _ = catch_unwind(AssertUnwindSafe(job));
     }
 }
 

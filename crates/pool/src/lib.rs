@@ -1,7 +1,32 @@
-//! A buffer pool whose readers write no shared cache line.
+//! A buffer pool whose readers write no shared cache line, for your own index or storage engine.
 //!
 //! A [`Pool`] keeps pages of a [`Storage`] in frames. A lock-free table finds a page's frame, a
-//! lock-free clock picks the frames to reuse, and a guard is the only way to a page's bytes.
+//! lock-free clock picks the frames to reuse, and a guard is the only way to a page's bytes. Each page
+//! is checksummed on its way out and checked on its way in. None of it needs `unsafe` code of you.
+//!
+//! ```
+//! use quietline_pool::{FileId, FileStorage, HEADER_LEN, Miss, Options, PageId};
+//!
+//! # let directory = tempfile::tempdir()?;
+//! let open = || FileStorage::open(&directory, 8192);
+//! let greeting = PageId::new(FileId(1), 0);
+//!
+//! let pool = Options::new().memory(16 << 20).build(open()?)?;
+//! pool.create(greeting)?.write(HEADER_LEN, b"hello");
+//! pool.flush_all()?;
+//! pool.sync()?;
+//! drop(pool);
+//!
+//! let pool = Options::new().build(open()?)?;
+//! let mut bytes = [0; 5];
+//! while let Err(Miss(page)) = pool.read(greeting, |page| page.read(HEADER_LEN, &mut bytes)) {
+//!     pool.load(page)?;
+//! }
+//! assert_eq!(&bytes, b"hello");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! The example `hash_index` builds a concurrent, persistent index this way.
 //!
 //! # Access rules
 //!
@@ -13,55 +38,53 @@
 //! 3. Only an exclusive guard writes, and only from [`HEADER_LEN`] on. A write makes the page dirty.
 //! 4. Asking for a guard never reads storage. On a [`Miss`], drop every guard, call
 //!    [`Pool::load`] or await [`Pool::load_async`], and start the operation again.
-//! 5. Hold no shared or exclusive guard across an `await`. Take several only in one fixed order.
-//! 6. A dirty page is written from a copy, and only after [`Storage::before_write`] has returned
-//!    for the position that [`Exclusive::set_lsn`] gave it.
+//! 5. Take several shared or exclusive guards only in one fixed order, and never ask for a page that
+//!    you hold. Hold none across an `await`, a flush, a discard or [`Ring::recycle`].
+//! 6. Guards that hold every frame make a request for another fail with [`Error::Exhausted`]. Frames
+//!    that are only tied up in transfers make it wait.
+//! 7. A dirty page can be written at any time, from a copy, and in any order with the others; but only
+//!    after the [log's hook](Options::before_write) has succeeded for the position that
+//!    [`Exclusive::set_lsn`] gave it.
+//! 8. A change is durable after a [flush](Pool::flush_all) and then a [`Pool::sync`]. A crash during a
+//!    write can tear a page, which then fails its checksum: repairing it is the log's job.
 //!
 //! Inside the pool, a frame's write-back latch comes before its version latch, and whoever needs
-//! them in the other order only tries.
-//!
-//! ```
-//! use std::io;
-//! use quietline_pool::{FileId, HEADER_LEN, PageId, Pool, Storage};
-//!
-//! struct Nowhere;
-//! impl Storage for Nowhere {
-//!     fn read(&self, _: PageId, _: &mut [u8]) -> io::Result<()> { Err(io::ErrorKind::NotFound.into()) }
-//!     fn write(&self, _: PageId, _: &[u8]) -> io::Result<()> { Err(io::ErrorKind::StorageFull.into()) }
-//! }
-//!
-//! let pool = Pool::new(Nowhere, 8192, 64)?;
-//! let id = PageId::new(FileId(1), 0);
-//! pool.create(id)?.write(HEADER_LEN, b"hello");
-//!
-//! let guard = pool.optimistic(id).expect("nothing has pushed it out");
-//! let mut greeting = [0; 5];
-//! guard.page().read(HEADER_LEN, &mut greeting);
-//! assert!(guard.validate().is_ok() && &greeting == b"hello");
-//! # Ok::<(), quietline_pool::Error>(())
-//! ```
+//! them in the other order, or needs those of a second frame, only tries.
 #![forbid(unsafe_code)]
 
+mod bounce;
 mod clock;
 mod descriptor;
 mod error;
+mod file_storage;
 mod frames;
 mod free_list;
 mod guard;
 mod id;
 mod io_threads;
 mod load;
+mod options;
+mod os;
 mod page;
 mod page_table;
+mod per_thread;
 mod pool;
+mod ring;
 mod seal;
+mod statistics;
 mod storage;
+mod write_ahead;
 mod write_back;
 
 pub use error::{Damage, Error, Miss, Restart};
+pub use file_storage::FileStorage;
 pub use guard::{Exclusive, Optimistic, Shared};
 pub use id::{FileId, Lsn, PageId};
+pub use options::Options;
+pub use os::read_cached;
 pub use page::Page;
 pub use pool::Pool;
+pub use ring::Ring;
 pub use seal::{HEADER_LEN, seal};
-pub use storage::Storage;
+pub use statistics::Statistics;
+pub use storage::{MAX_RUN, Storage};

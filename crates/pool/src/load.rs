@@ -1,23 +1,29 @@
-//! Bringing a page into a frame.
+//! Bringing pages into frames.
 //!
-//! The frame enters the page table, exclusively latched, before storage is read. So a second thread
+//! A frame enters the page table, exclusively latched, before storage is read. So a second thread
 //! that misses the same page finds it there, and no stale read can overtake a newer write-back.
 
 use quietline_sync::atomic::Ordering::Relaxed;
 
+use crate::bounce::Bounce;
 use crate::frames::{Frames, Held};
-use crate::{Error, Exclusive, PageId, page, seal};
+use crate::per_thread::Word;
+use crate::{Error, Exclusive, MAX_RUN, PageId, page, seal};
+
+/// Whether a read may wait for a device.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    Cache,
+    Device,
+}
 
 impl Frames {
     /// Returns once `page` has been in the pool, at some moment since the call.
     pub(crate) fn load(&self, page: PageId) -> Result<(), Error> {
         while self.visit(page, true).is_err() {
-            let read = |buffer: &mut [u8]| match self.storage.read(page, buffer) {
-                Ok(()) => Ok(true),
-                Err(source) => Err(Error::Read { page, source }),
-            };
-            if self.fill(self.claim()?, page, read)? {
-                break;
+            let mut run = Run::<1>::new(self, page);
+            if run.extend(self.claim()?) {
+                return run.fill(Reach::Device).map(drop);
             }
         }
         Ok(())
@@ -25,72 +31,123 @@ impl Frames {
 
     /// Loads `page` if that needs no wait for a device, and says whether it did.
     pub(crate) fn load_cached(&self, page: PageId) -> Result<bool, Error> {
-        if self.table.find(&self.descriptors, page).is_some() {
+        if self.find(page).is_some() {
             return Ok(self.visit(page, false).is_ok());
         }
-        match self.claim_clean() {
-            Some(held) => {
-                self.fill(held, page, |buffer| Ok(self.storage.read_cached(page, buffer)))
+        let mut run = Run::<1>::new(self, page);
+        Ok(self.claim_clean().is_some_and(|held| run.extend(held)) && run.fill(Reach::Cache)?)
+    }
+
+    /// Loads those of up to [`MAX_RUN`] adjacent pages that are absent, as far as there are clean
+    /// frames for them. Returns `false` if one is out of `reach`. Failures are left for a load to report.
+    pub(crate) fn prefetch(&self, mut pages: &[PageId], reach: Reach) -> bool {
+        while let Some(&first) = pages.first() {
+            let mut run = Run::<MAX_RUN>::new(self, first);
+            let admit = |&&page: &&PageId| {
+                self.find(page).is_none() && self.claim_clean().is_some_and(|held| run.extend(held))
+            };
+            let len = pages.iter().take_while(admit).count();
+            match (len > 0).then(|| run.fill(reach)) {
+                Some(Ok(true)) => self.threads.count(Word::Prefetched, len),
+                Some(Ok(false)) => return false,
+                Some(Err(_)) | None => {}
             }
-            None => Ok(false),
+            pages = &pages[len.max(1)..];
+        }
+        true
+    }
+
+    /// Makes `page` a dirty page of zeros, whatever it was.
+    pub(crate) fn create(&self, page: PageId) -> Result<Exclusive<'_>, Error> {
+        loop {
+            if let Some(held) = self.hold(page, true) {
+                return Ok(self.zeroed(held, page));
+            }
+            if let Some(held) = self.map(self.claim()?, page) {
+                return Ok(self.zeroed(held, page));
+            }
         }
     }
 
-    /// Makes `page` a dirty page of zeros, whatever it was, in a frame from `claim` if it has none.
-    pub(crate) fn create<'a, E>(
-        &'a self,
-        page: PageId,
-        claim: impl Fn() -> Result<Held<'a>, E>,
-    ) -> Result<Exclusive<'a>, E> {
-        let held = loop {
-            if let Some(held) = self.hold(page) {
-                break held;
-            }
-            if let Some(held) = self.map(claim()?, page) {
-                break held;
-            }
+    /// [`Frames::create`], unless that needs a write, or a wait for a read of the page's old contents.
+    pub(crate) fn try_create(&self, page: PageId) -> Option<Exclusive<'_>> {
+        let held = match self.find(page) {
+            Some(_) => self.hold(page, false),
+            None => self.map(self.claim_clean()?, page),
         };
+        held.map(|held| self.zeroed(held, page))
+    }
+
+    /// Does the waiting that [`Frames::try_create`] has refused to.
+    pub(crate) fn make_room(&self, page: PageId) -> Result<(), Error> {
+        if self.visit(page, true).is_err() {
+            self.release(self.claim()?);
+        }
+        Ok(())
+    }
+
+    fn zeroed<'a>(&'a self, held: Held<'a>, page: PageId) -> Exclusive<'a> {
         let mut guard = self.guard(held, page);
         guard.clear();
-        Ok(guard)
-    }
-
-    /// Returns `false` if another thread got there first, or if `read` declines.
-    fn fill(
-        &self,
-        held: Held<'_>,
-        page: PageId,
-        read: impl FnOnce(&mut [u8]) -> Result<bool, Error>,
-    ) -> Result<bool, Error> {
-        let loading = &self.descriptor(held.frame).loading;
-        loading.store(true, Relaxed);
-        let Some(held) = self.map(held, page) else { return Ok(false) };
-        let mut unfilled = Unfilled { frames: self, held: Some(held) };
-
-        // Stale optimistic readers may be loading the frame's words, so the kernel cannot write there.
-        let mut buffer = vec![0; self.page_size()];
-        if !read(&mut buffer)? {
-            return Ok(false);
-        }
-        seal::verify(page, &buffer).map_err(|damage| Error::Damaged { page, damage })?;
-        if let Some(held) = unfilled.held.take() {
-            page::store(self.words(held.frame), 0, &buffer);
-            loading.store(false, Relaxed);
-        }
-        Ok(true)
+        guard
     }
 }
 
-/// Unmaps a frame whose read failed, declined or panicked, so that nobody sees its old bytes.
-struct Unfilled<'a> {
+/// The frames of adjacent pages that are about to be read. It unmaps those whose read failed,
+/// declined or panicked, so that nobody sees their old bytes.
+struct Run<'a, const MOST: usize> {
     frames: &'a Frames,
-    held: Option<Held<'a>>,
+    first: PageId,
+    held: [Option<Held<'a>>; MOST],
+    len: usize,
 }
 
-impl Drop for Unfilled<'_> {
-    fn drop(&mut self) {
-        if let Some(held) = self.held.take() {
-            self.frames.unmap(held);
+impl<'a, const MOST: usize> Run<'a, MOST> {
+    fn new(frames: &'a Frames, first: PageId) -> Self {
+        Run { frames, first, held: [const { None }; MOST], len: 0 }
+    }
+
+    fn page(&self, index: usize) -> PageId {
+        PageId(self.first.0 + index as u64)
+    }
+
+    /// Gives a claimed frame to the next page. Returns `false` if another thread got there first.
+    fn extend(&mut self, held: Held<'a>) -> bool {
+        self.frames.descriptor(held.frame).loading.store(true, Relaxed);
+        let Some(held) = self.frames.map(held, self.page(self.len)) else { return false };
+        self.held[self.len] = Some(held);
+        self.len += 1;
+        true
+    }
+
+    /// Returns `false` if the pages are out of `reach`. A damaged page does not keep the others out.
+    fn fill(&mut self, reach: Reach) -> Result<bool, Error> {
+        let (frames, first) = (self.frames, self.first);
+        let mut buffer = Bounce::new(self.len * frames.page_size());
+        match reach {
+            Reach::Cache if frames.storage.read_cached(first, &mut buffer) => {}
+            Reach::Cache => return Ok(false),
+            Reach::Device => (frames.storage.read(first, &mut buffer))
+                .map_err(|source| Error::Read { page: first, source })?,
         }
+        frames.threads.count(Word::Reads, 1);
+        let mut outcome = Ok(true);
+        for (index, bytes) in buffer.chunks_exact(frames.page_size()).enumerate() {
+            let page = self.page(index);
+            if let Err(damage) = seal::verify(page, bytes) {
+                outcome = Err(Error::Damaged { page, damage });
+            } else if let Some(held) = self.held[index].take() {
+                page::store(frames.words(held.frame), 0, bytes);
+                frames.descriptor(held.frame).loading.store(false, Relaxed);
+                frames.threads.count(Word::PagesRead, 1);
+            }
+        }
+        outcome
+    }
+}
+
+impl<const MOST: usize> Drop for Run<'_, MOST> {
+    fn drop(&mut self) {
+        self.held.iter_mut().filter_map(Option::take).for_each(|held| self.frames.unmap(held));
     }
 }

@@ -22,6 +22,12 @@ impl<'a> Page<'a> {
         Page { words }
     }
 
+    /// The page's size in bytes, header included.
+    #[inline]
+    pub fn size(self) -> usize {
+        self.words.len() * 8
+    }
+
     /// The eight bytes at offset `8 * index`, as a little-endian number.
     #[inline]
     pub fn word(self, index: usize) -> u64 {

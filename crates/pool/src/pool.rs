@@ -6,30 +6,61 @@ use std::sync::Arc;
 use quietline_sync::RegionInfo;
 
 use crate::frames::Frames;
-use crate::io_threads::{IoThreads, Task};
-use crate::{Error, Exclusive, Miss, Optimistic, PageId, Shared, Storage};
+use crate::io_threads::IoThreads;
+use crate::load::Reach;
+use crate::per_thread::Word;
+use crate::{
+    Error, Exclusive, MAX_RUN, Miss, Optimistic, Options, Page, PageId, Shared, Statistics, Storage,
+};
+
+/// Optimistic tries before [`Pool::read`] takes the shared latch, so that it always finishes.
+const OPTIMISTIC_TRIES: usize = 4;
 
 /// A fixed number of frames over a [`Storage`]. See the [access rules](crate#access-rules).
 ///
-/// Dropping the pool loses the pages that were not [flushed](Pool::flush).
+/// Dropping the pool loses the pages that were not [flushed](Pool::flush_all).
 pub struct Pool {
-    frames: Arc<Frames>,
-    io_threads: IoThreads,
+    pub(crate) frames: Arc<Frames>,
+    pub(crate) io_threads: IoThreads,
 }
 
 impl Pool {
-    /// The bytes that a frame takes beyond its page: its descriptor and its share of the page table.
-    pub const FRAME_OVERHEAD: usize = 80;
+    /// The bytes that a frame takes beyond its page: its descriptor, its share of the page table, and
+    /// its place in the list that a flush makes.
+    pub const FRAME_OVERHEAD: usize = 88;
 
-    /// Makes a pool of `frames` pages of `page_size` bytes. Frames take memory once they are used.
+    /// Makes a pool of `frames` pages of `page_size` bytes, with the other [`Options`] as they come.
     ///
     /// # Errors
-    /// [`Error::InvalidSize`] or [`Error::Memory`].
+    /// As for [`Options::build`].
     pub fn new(storage: impl Storage, page_size: usize, frames: usize) -> Result<Pool, Error> {
-        let frames = Arc::new(Frames::new(Box::new(storage), page_size, frames)?);
-        Ok(Pool { frames, io_threads: IoThreads::default() })
+        Options::new().page_size(page_size).frames(frames).build(storage)
     }
 
+    /// The number of frames.
+    #[inline]
+    pub fn frames(&self) -> usize {
+        self.frames.descriptors.len()
+    }
+
+    /// The bytes in a page.
+    pub fn page_size(&self) -> usize {
+        self.frames.page_size()
+    }
+
+    /// What the pool has done so far. Reading it writes nothing that a hit reads.
+    pub fn statistics(&self) -> Statistics {
+        self.frames.threads.statistics()
+    }
+
+    /// Where the descriptors, the page table and the frames lie in the pool's arena.
+    pub fn layout(&self) -> &[RegionInfo] {
+        &self.frames.layout
+    }
+}
+
+/// Reaching the pages that are in the pool. None of these uses storage.
+impl Pool {
     /// Starts an optimistic read, once no writer holds the page. Writes no shared cache line,
     /// except to set the clock's mark if the hand has just cleared it.
     ///
@@ -37,17 +68,26 @@ impl Pool {
     /// [`Miss`] if the page is not in the pool, or not yet.
     #[inline]
     pub fn optimistic(&self, page: PageId) -> Result<Optimistic<'_>, Miss> {
-        self.frames.visit(page, false).map(|(_, guard)| guard)
+        let found = self.frames.visit(page, false);
+        self.frames.threads.count(if found.is_ok() { Word::Hits } else { Word::Misses }, 1);
+        found.map(|(_, guard)| guard)
     }
 
-    /// Asks the processor for the first `len` bytes of the frame that probably holds the page, so that
-    /// they arrive while a guard is being made. It is only a hint, and never reads storage.
+    /// What `read` makes of a consistent state of the page. It may first be called on any bytes, a
+    /// few times, and those results are dropped.
+    ///
+    /// # Errors
+    /// [`Miss`] if the page is not in the pool, or not yet.
     #[inline]
-    pub fn warm(&self, page: PageId, len: usize) {
-        if let Some(frame) = self.frames.table.guess(page) {
-            let words = self.frames.words(frame);
-            words.iter().take(len / 8).step_by(8).for_each(quietline_sync::prefetch);
+    pub fn read<T>(&self, page: PageId, mut read: impl FnMut(Page<'_>) -> T) -> Result<T, Miss> {
+        for _ in 0..OPTIMISTIC_TRIES {
+            let guard = self.optimistic(page)?;
+            let result = read(guard.page());
+            if guard.validate().is_ok() {
+                return Ok(result);
+            }
         }
+        Ok(read(self.shared(page)?.page()))
     }
 
     /// Latches the page shared.
@@ -75,13 +115,31 @@ impl Pool {
         }
     }
 
-    /// Brings the page into the pool. Nothing keeps it there, so asking for it may miss again.
+    /// Whether the page was in the pool, or on its way in, a moment ago. This is not a use of it.
+    pub fn contains(&self, page: PageId) -> bool {
+        self.frames.find(page).is_some()
+    }
+
+    /// Asks the processor for the first `len` bytes of the frame that probably holds the page, so that
+    /// they arrive while a guard is being made.
+    #[inline]
+    pub fn warm(&self, page: PageId, len: usize) {
+        if let Some(frame) = self.frames.table.guess(page) {
+            let words = self.frames.words(frame);
+            words.iter().take(len / 8).step_by(8).for_each(quietline_sync::prefetch);
+        }
+    }
+}
+
+/// Bringing pages in. Nothing keeps a page there without a guard, so asking for it may miss again.
+impl Pool {
+    /// Reads the page, unless it is in the pool. While transfers tie up every frame, this waits.
     ///
     /// # Errors
     /// [`Error::Read`] or [`Error::Damaged`] for this page; [`Error::Write`] or
     /// [`Error::Exhausted`] if no frame could be freed for it.
     pub fn load(&self, page: PageId) -> Result<(), Error> {
-        self.frames.load(page)
+        self.claiming(|frames| frames.load(page))
     }
 
     /// [`load`](Pool::load) without blocking on a device, for any async runtime.
@@ -91,10 +149,32 @@ impl Pool {
     /// # Errors
     /// As for [`load`](Pool::load), or [`Error::Thread`].
     pub async fn load_async(&self, page: PageId) -> Result<(), Error> {
-        if self.frames.load_cached(page)? {
+        if self.claiming(|frames| frames.load_cached(page))? {
             return Ok(());
         }
-        self.io_threads.run(&self.frames, Task::Load(page)).await
+        Box::pin(self.with_io_thread(move |frames| {
+            frames.help_writer();
+            frames.load(page)
+        }))
+        .await?
+    }
+
+    /// Starts to load pages that will be needed soon, and never waits for a device: those that storage
+    /// has cached are read in place, the others by I/O threads, and adjacent ones together.
+    ///
+    /// It is a hint. It takes only clean frames and at most a quarter of the pool, and reports no error.
+    pub fn prefetch(&self, pages: impl IntoIterator<Item = PageId>) {
+        let absent = pages.into_iter().filter(|&page| !self.contains(page));
+        let mut absent: Vec<_> = absent.take(self.frames().div_ceil(4)).collect();
+        absent.sort_unstable();
+        absent.dedup();
+        let stretches = absent.chunk_by(|page, &next| page.offset(1) == Some(next));
+        for run in stretches.flat_map(|stretch| stretch.chunks(MAX_RUN)) {
+            if !self.claiming(|frames| frames.prefetch(run, Reach::Cache)) {
+                let run = run.to_vec();
+                self.offer_io_thread(move |frames| _ = frames.prefetch(&run, Reach::Device));
+            }
+        }
     }
 
     /// Makes `page` a dirty page of zeros without reading it. May write another page to make room.
@@ -102,32 +182,98 @@ impl Pool {
     /// # Errors
     /// [`Error::Write`] or [`Error::Exhausted`] if no frame could be freed for it.
     pub fn create(&self, page: PageId) -> Result<Exclusive<'_>, Error> {
-        self.frames.create(page, || self.frames.claim())
+        self.claiming(|frames| frames.create(page))
     }
 
-    /// [`create`](Pool::create), unless that needs a write. On `None`, drop every guard, call
+    /// [`create`](Pool::create), unless that could wait for storage. On `None`, drop every guard, call
     /// [`make_room`](Pool::make_room) or await [`make_room_async`](Pool::make_room_async), and start again.
     pub fn try_create(&self, page: PageId) -> Option<Exclusive<'_>> {
-        self.frames.create(page, || self.frames.claim_clean().ok_or(())).ok()
+        self.claiming(|frames| frames.try_create(page))
     }
 
-    /// Frees a frame, writing a page if it must. Nothing keeps the frame for the caller.
+    /// Does what [`try_create`](Pool::try_create) could not for `page`: waits for a read of it that is
+    /// under way, or frees a frame, writing a page if it must.
     ///
     /// # Errors
     /// [`Error::Write`] or [`Error::Exhausted`].
-    pub fn make_room(&self) -> Result<(), Error> {
-        self.frames.free_one()
+    pub fn make_room(&self, page: PageId) -> Result<(), Error> {
+        self.claiming(|frames| frames.make_room(page))
     }
 
     /// [`make_room`](Pool::make_room) on an I/O thread, for any async runtime.
     ///
     /// # Errors
     /// As for [`make_room`](Pool::make_room), or [`Error::Thread`].
-    pub async fn make_room_async(&self) -> Result<(), Error> {
-        self.io_threads.run(&self.frames, Task::FreeFrame).await
+    pub async fn make_room_async(&self, page: PageId) -> Result<(), Error> {
+        self.with_io_thread(move |frames| {
+            frames.help_writer();
+            frames.make_room(page)
+        })
+        .await?
+    }
+}
+
+/// Writing pages out, and forgetting them. The caller must hold no guard.
+///
+/// A flush covers the changes that were made before the call, and writes adjacent pages together.
+/// It does not make them durable: [`sync`](Pool::sync) does.
+impl Pool {
+    /// Writes the page if it is dirty.
+    ///
+    /// # Errors
+    /// [`Error::Write`].
+    pub fn flush_page(&self, page: PageId) -> Result<(), Error> {
+        self.frames.flush(&[page], drop)
     }
 
-    /// Forgets the page without writing it. The caller must hold no guard.
+    /// Writes every dirty page.
+    ///
+    /// # Errors
+    /// [`Error::Write`] for the first page that storage refuses.
+    pub fn flush_all(&self) -> Result<(), Error> {
+        self.flush(|_| true)
+    }
+
+    /// Writes each `chosen` page that is dirty.
+    ///
+    /// # Errors
+    /// [`Error::Write`] for the first page that storage refuses.
+    pub fn flush(&self, chosen: impl Fn(PageId) -> bool) -> Result<(), Error> {
+        self.flush_paced(chosen, |_, _| {})
+    }
+
+    /// [`flush`](Pool::flush), spread over time. After each write `pace` is given the number of pages
+    /// done and their total, and may sleep: nothing is latched meanwhile.
+    ///
+    /// # Errors
+    /// [`Error::Write`] for the first page that storage refuses.
+    pub fn flush_paced(
+        &self,
+        chosen: impl Fn(PageId) -> bool,
+        mut pace: impl FnMut(usize, usize),
+    ) -> Result<(), Error> {
+        let pages = self.frames.dirty_pages(chosen);
+        self.frames.flush(&pages, |done| pace(done, pages.len()))
+    }
+
+    /// Has storage make durable all pages that were written before the call.
+    ///
+    /// # Errors
+    /// [`Error::Sync`].
+    pub fn sync(&self) -> Result<(), Error> {
+        self.frames.storage.sync().map_err(Error::Sync)
+    }
+
+    /// Does a round of the background writer's work on this thread: writes the dirty pages that the clock
+    /// will take next, and returns their number. A pool with I/O threads does this by itself.
+    ///
+    /// # Errors
+    /// [`Error::Write`] for the first page that storage refuses.
+    pub fn write_ahead(&self) -> Result<usize, Error> {
+        self.frames.write_stretch()
+    }
+
+    /// Forgets the page without writing it.
     pub fn discard(&self, page: PageId) {
         self.frames.discard(page);
     }
@@ -139,24 +285,52 @@ impl Pool {
             .filter(|&(_, page)| chosen(page))
             .for_each(|(_, page)| self.discard(page));
     }
+}
 
-    /// Writes each `chosen` page that was dirty before the call. The caller must hold no guard.
+/// The I/O threads.
+impl Pool {
+    /// Runs any other `work` that blocks on the disk, such as extending a file, on an I/O thread.
+    /// Once the future has been polled, dropping it does not stop the work.
     ///
     /// # Errors
-    /// [`Error::Write`] for the first page that storage refuses.
-    pub fn flush(&self, chosen: impl Fn(PageId) -> bool) -> Result<(), Error> {
-        self.frames.flush(chosen)
+    /// [`Error::Thread`].
+    pub async fn offload<T: Send + Sync + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + Sync + 'static,
+    ) -> Result<T, Error> {
+        self.io_threads.run(work).await
     }
 
-    /// Where the descriptors, the page table and the frames lie in the pool's arena.
-    pub fn layout(&self) -> &[RegionInfo] {
-        &self.frames.layout
+    pub(crate) async fn with_io_thread<T: Send + Sync + 'static>(
+        &self,
+        work: impl FnOnce(&Frames) -> T + Send + Sync + 'static,
+    ) -> Result<T, Error> {
+        let frames = Arc::clone(&self.frames);
+        self.offload(move || work(&frames)).await
+    }
+
+    pub(crate) fn offer_io_thread(
+        &self,
+        work: impl FnOnce(&Frames) + Send + Sync + 'static,
+    ) -> bool {
+        let frames = Arc::clone(&self.frames);
+        self.io_threads.offer(move || work(&frames))
+    }
+
+    /// Runs work that may turn the clock, and then starts the background writer if the hand wants it.
+    #[inline]
+    fn claiming<'a, T>(&'a self, work: impl FnOnce(&'a Frames) -> T) -> T {
+        let result = work(&self.frames);
+        if self.frames.write_ahead.answer() && !self.offer_io_thread(Frames::run_writer) {
+            self.frames.write_ahead.sleep();
+        }
+        result
     }
 }
 
 impl fmt::Debug for Pool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (frames, page_size) = (self.frames.descriptors.len(), self.frames.page_size());
+        let (frames, page_size) = (self.frames(), self.page_size());
         f.debug_struct("Pool").field("frames", &frames).field("page_size", &page_size).finish()
     }
 }
@@ -189,7 +363,10 @@ mod tests {
                 let pool = Pool::new(Nowhere, page_size, frames).unwrap();
                 assert!(pool.layout().iter().all(|region| region.alignment >= LINE));
                 let total: usize = pool.layout().iter().map(|region| region.size).sum();
-                assert_eq!(total, frames * (page_size + Pool::FRAME_OVERHEAD) + 512);
+                assert_eq!(
+                    total,
+                    frames * (page_size + Pool::FRAME_OVERHEAD - size_of::<PageId>()) + 512
+                );
                 for frame in (0..frames as u32).map(FrameId) {
                     assert_eq!(std::ptr::from_ref(pool.frames.descriptor(frame)).addr() % 64, 0);
                     assert_eq!(pool.frames.words(frame).as_ptr().addr() % 4096, 0);

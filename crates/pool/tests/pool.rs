@@ -15,7 +15,7 @@ const SIZE: usize = 4096;
 
 fn pool(pages: u32, frames: usize) -> (Pool, Shelf) {
     let shelf = Shelf::with_pages(SIZE, pages);
-    (Pool::new(shelf.clone(), SIZE, frames).unwrap(), shelf)
+    (shelf.options(frames).build(shelf.clone()).unwrap(), shelf)
 }
 
 fn exclusive(pool: &Pool, block: u32) -> Exclusive<'_> {

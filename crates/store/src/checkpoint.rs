@@ -3,15 +3,20 @@
 //! One runs beside all other work and waits for no transaction: uncommitted changes go to disk like
 //! any others, together with the undo records that can take them back. It writes no log record, so
 //! a full log cannot hold it up.
+//!
+//! One that the log's growth has started spreads its writes, so that it leaves the disk to commits.
+//! It hurries as soon as anyone waits for it: a caller, a writer without room, or the store's closing.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use quietline_sync::{Latch, Padded, block_on};
+use quietline_pool::Lsn;
+use quietline_sync::atomic::AtomicU32;
+use quietline_sync::atomic::Ordering::Relaxed;
+use quietline_sync::{Latch, LatchWriteGuard, Padded, Signal, block_on};
 
 use crate::Result;
 use crate::control::Control;
 use crate::engine::Engine;
-use crate::files;
 use crate::mvcc::TxId;
 use crate::mvcc::commit_table::Status;
 use crate::mvcc::slots::SharedSlot;
@@ -19,10 +24,22 @@ use crate::wait::Mode;
 use crate::worker::{Next, Worker};
 
 const RETRY: Duration = Duration::from_secs(1);
+/// A checkpoint starts at half of the log's bound, and aims to have written its pages when the log
+/// has grown by another fifth. That leaves time for its sync, and for a segment that is partly used.
+const SPREAD_OVER: u64 = 5;
+/// However slowly the log grows, it writes 32 MB a second.
+const LONGEST_PER_PAGE: Duration = Duration::from_micros(250);
+const NAP: Duration = Duration::from_millis(5);
+/// The pages, 32 MiB, after which it has the operating system write them instead of saving them up.
+const SYNC_STRIDE: usize = 4096;
 
 pub(crate) struct Checkpointer {
     /// Held for the whole of a checkpoint.
     state: Padded<Latch<State>>,
+    /// The threads that wait for that latch, and their call to a checkpoint that is pausing.
+    waiting: Padded<AtomicU32>,
+    hurry: Signal,
+    may_pause: bool,
     pub(crate) worker: Worker,
 }
 
@@ -37,7 +54,12 @@ struct State {
 }
 
 impl Checkpointer {
-    pub(crate) fn new(sequence: u64, first_copy: u8, slot: SharedSlot) -> Checkpointer {
+    pub(crate) fn new(
+        sequence: u64,
+        first_copy: u8,
+        slot: SharedSlot,
+        may_pause: bool,
+    ) -> Checkpointer {
         Checkpointer {
             state: Padded::new(Latch::new(State {
                 sequence,
@@ -46,13 +68,25 @@ impl Checkpointer {
                 running: Vec::new(),
                 next_id: TxId::NONE,
             })),
+            waiting: Padded::default(),
+            hurry: Signal::default(),
+            may_pause,
             worker: Worker::default(),
         }
     }
 
     /// Returns once no checkpoint is running.
     pub(crate) fn wait(&self) {
-        drop(self.state.write());
+        drop(self.interrupt());
+    }
+
+    /// Hurries the checkpoint under way, and takes the latch after it.
+    fn interrupt(&self) -> LatchWriteGuard<'_, State> {
+        self.waiting.fetch_add(1, Relaxed);
+        self.hurry.raise();
+        let state = self.state.write();
+        self.waiting.fetch_sub(1, Relaxed);
+        state
     }
 }
 
@@ -63,10 +97,11 @@ impl Engine {
 
     /// Waits for a checkpoint under way, and runs another unless that one made it `needless`.
     pub(crate) fn checkpoint_unless(&self, needless: impl Fn() -> bool) -> Result<()> {
-        let mut state = self.checkpointer.state.write();
-        if needless() {
-            return Ok(());
-        }
+        let mut state = self.checkpointer.interrupt();
+        if needless() { Ok(()) } else { self.run_checkpoint(&mut state, false) }
+    }
+
+    fn run_checkpoint(&self, state: &mut State, spread: bool) -> Result<()> {
         let log = self.log();
         log.health.check()?;
 
@@ -82,8 +117,8 @@ impl Engine {
         let running = running?;
         (state.running, state.next_id) = (running.clone(), next_id);
 
-        self.pages.flush(|page| !files::is_transient(page.file()))?;
-        self.pages.files.sync()?;
+        let mut schedule = spread.then(|| Schedule::new(self, redo));
+        self.pages.flush(|done, total| schedule.iter_mut().for_each(|it| it.keep(done, total)))?;
         // A page on this list was flushed above, or else is rebuilt by the log from `redo` on.
         let undo = self.undo.live();
         // Whatever made an id look ended, or let an undo page go, must be durable first.
@@ -111,9 +146,11 @@ impl Engine {
 
     /// One step of the checkpoint thread. A failure reaches writers if and when the log runs full.
     pub(crate) fn checkpointer_step(&self) -> Next {
-        match self
-            .checkpoint_unless(|| !self.log().wants_checkpoint() || self.health().is_stopped())
-        {
+        let mut state = self.checkpointer.state.write();
+        if !self.log().wants_checkpoint() || self.health().is_stopped() {
+            return Next::Idle;
+        }
+        match self.run_checkpoint(&mut state, self.checkpointer.may_pause) {
             Ok(()) => Next::Idle,
             Err(_) => Next::After(RETRY),
         }
@@ -130,5 +167,57 @@ impl Engine {
             }
         }
         Ok(running)
+    }
+}
+
+/// When a checkpoint that nobody waits for writes its pages.
+struct Schedule<'a> {
+    engine: &'a Engine,
+    redo: Lsn,
+    began: Instant,
+    /// Its own pages and all that the pool had written, at the last stride.
+    at_stride: (usize, u64),
+}
+
+impl<'a> Schedule<'a> {
+    fn new(engine: &'a Engine, redo: Lsn) -> Schedule<'a> {
+        let written = engine.pages.pool.statistics().pages_written;
+        Schedule { engine, redo, began: Instant::now(), at_stride: (0, written) }
+    }
+
+    /// Pauses for as long as `done` pages of `total` are ahead of both the log and the clock.
+    fn keep(&mut self, done: usize, total: usize) {
+        while self.is_ahead(done, total) {
+            if done - self.at_stride.0 >= SYNC_STRIDE {
+                self.end_stride(done);
+            } else {
+                self.engine.checkpointer.hurry.wait(Some(Instant::now() + NAP));
+            }
+        }
+    }
+
+    fn is_ahead(&self, done: usize, total: usize) -> bool {
+        let (log, health) = (self.engine.log(), self.engine.health());
+        let grown = u128::from(log.tail().0 - self.redo.0);
+        let allowed = u128::from(log.segments.max_total / SPREAD_OVER);
+        done < total
+            && grown * (total as u128) < allowed * done as u128
+            && self.began.elapsed() < LONGEST_PER_PAGE * done as u32
+            && self.engine.checkpointer.waiting.load(Relaxed) == 0
+            && !health.closing.load(Relaxed)
+            && !health.is_stopped()
+    }
+
+    /// Syncs, unless most writes are evictions. The operating system would then write the same pages
+    /// again for each stride, where it otherwise merges them.
+    fn end_stride(&mut self, done: usize) {
+        let pool = &self.engine.pages.pool;
+        let now = (done, pool.statistics().pages_written);
+        let (own, all) = (now.0 - self.at_stride.0, now.1 - self.at_stride.1);
+        self.at_stride = now;
+        if all < 2 * own as u64 {
+            // A failure has stopped the store, which the checkpoint's last sync reports.
+            let _ = pool.sync();
+        }
     }
 }

@@ -21,6 +21,7 @@ use crate::mvcc::undo::Undo;
 use crate::mvcc::undo_space::UndoPage;
 use crate::pages::PAGE_SIZE;
 use crate::rollback::Trail;
+use crate::stream::Stream;
 use crate::tree::{Bytes, Chain, Node, Tree, modify};
 use crate::wait::{Attempt, Mode};
 use crate::worker::{Next, Worker};
@@ -48,12 +49,15 @@ struct State {
     horizon: TxId,
     pause: Duration,
     unfinished: Vec<Trail>,
+    /// What a large transaction leaves is cleaned in the order that it was written.
+    stream: Stream,
 }
 
 impl Cleaner {
     pub(crate) fn new(unfinished: Vec<Trail>) -> Cleaner {
         let state =
-            Padded::new(Latch::new(State { horizon: TxId::NONE, pause: MIN_PAUSE, unfinished }));
+            State { horizon: TxId::NONE, pause: MIN_PAUSE, unfinished, stream: Stream::default() };
+        let state = Padded::new(Latch::new(state));
         let (doomed, behind, steps, worker) = Default::default();
         Cleaner { state, doomed, behind, steps, worker }
     }
@@ -114,7 +118,7 @@ impl Engine {
         while cleaned < BATCH
             && let Some(page) = self.undo.take_ripe(horizon)
         {
-            despite_damage(self.clean_page(page, horizon).await)
+            despite_damage(self.clean_page(page, horizon, &mut state.stream).await)
                 .inspect_err(|_| self.undo.retire(page))?;
             self.undo.free(&self.pages, page.block);
             cleaned += 1;
@@ -174,22 +178,28 @@ impl Engine {
         (horizon, waiting)
     }
 
-    async fn clean_page(&self, page: UndoPage, horizon: TxId) -> Result<()> {
+    async fn clean_page(&self, page: UndoPage, horizon: TxId, stream: &mut Stream) -> Result<()> {
         if !page.needs_cleaning {
             return Ok(());
         }
         let mut copy = vec![0; PAGE_SIZE];
         let id = PageId::new(UNDO, page.block);
-        self.pages
-            .retry(Mode::Block, || self.pages.read(id, |page| page.read(0, &mut copy)))
+        stream
+            .retry(&self.pages, Mode::Block, || self.pages.read(id, |page| page.read(0, &mut copy)))
             .await?;
         let copy = copy.as_slice();
         for undo in Undo::all(copy, page.block) {
             let (chain, tombstone) = leftovers(&undo, copy);
             if (chain.is_some() || tombstone) && self.pages.files.exists(undo.file) {
                 despite_damage(
-                    self.clean_up_after(&undo, chain, tombstone.then(|| undo.key(copy)), horizon)
-                        .await,
+                    self.clean_up_after(
+                        &undo,
+                        chain,
+                        tombstone.then(|| undo.key(copy)),
+                        horizon,
+                        stream,
+                    )
+                    .await,
                 )?;
             }
         }
@@ -202,6 +212,7 @@ impl Engine {
         chain: Option<Chain>,
         tombstone: Option<&[u8]>,
         horizon: TxId,
+        stream: &mut Stream,
     ) -> Result<()> {
         let (pages, tree) = (&self.pages, self.tree(undo.file));
         if let Some(chain) = chain {
@@ -211,12 +222,12 @@ impl Engine {
                     Ok(())
                 })
             };
-            self.edit(Mode::Block, free).await?;
+            stream.edit(self, Mode::Block, free).await?;
         }
         if let Some(key) = tombstone {
-            let mut sparse = self.edit(Mode::Block, || purge(tree, key, horizon)).await?;
+            let mut sparse = stream.edit(self, Mode::Block, || purge(tree, key, horizon)).await?;
             while sparse {
-                sparse = self.edit(Mode::Block, || tree.merge_once(key)).await?;
+                sparse = stream.edit(self, Mode::Block, || tree.merge_once(key)).await?;
             }
         }
         Ok(())

@@ -1,13 +1,15 @@
 //! The files of pages, with a bounded number of them open.
+//!
+//! Every miss looks its file up, so the table's latch is never held across a wait for the disk.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
 use quietline_pool::{FileId, PageId};
-use quietline_sync::Latch;
 use quietline_sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use quietline_sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use quietline_sync::{Latch, Padded};
 
 use crate::disk::{Disk, File, Name};
 use crate::error::During;
@@ -38,21 +40,26 @@ pub(crate) fn offset_of(block: u32) -> u64 {
 pub(crate) struct Files {
     pub(crate) disk: Arc<dyn Disk>,
     health: Arc<Health>,
-    table: Latch<Table>,
+    table: Padded<Latch<Table>>,
+    /// Held while a file is opened or closed, and while one is removed. It counts the openings.
+    opening: Padded<Latch<u64>>,
     next: AtomicU32,
 }
 
 struct Table {
-    existing: HashSet<FileId>,
-    open: HashMap<FileId, Arc<OpenFile>>,
+    existing: BTreeSet<FileId>,
+    open: BTreeMap<FileId, Arc<OpenFile>>,
     closed: bool,
 }
 
 struct OpenFile {
     file: Arc<dyn File>,
     len: AtomicU64,
+    /// Its place in the order of opening.
+    serial: u64,
     /// It has writes that no sync has begun to cover.
     unsynced: AtomicBool,
+    syncing: Latch<()>,
     extending: Latch<()>,
 }
 
@@ -60,11 +67,17 @@ impl Files {
     pub(crate) fn new(
         disk: Arc<dyn Disk>,
         health: Arc<Health>,
-        existing: HashSet<FileId>,
+        existing: BTreeSet<FileId>,
         next: u32,
     ) -> Files {
-        let table = Latch::new(Table { existing, open: HashMap::new(), closed: false });
-        Files { disk, health, table, next: AtomicU32::new(next) }
+        let table = Latch::new(Table { existing, open: BTreeMap::new(), closed: false });
+        Files {
+            disk,
+            health,
+            table: Padded::new(table),
+            opening: Padded::default(),
+            next: AtomicU32::new(next),
+        }
     }
 
     pub(crate) fn next_number(&self) -> u32 {
@@ -76,9 +89,7 @@ impl Files {
     }
 
     pub(crate) fn existing(&self) -> Vec<FileId> {
-        let mut files: Vec<FileId> = self.table.read().existing.iter().copied().collect();
-        files.sort_unstable();
-        files
+        self.table.read().existing.iter().copied().collect()
     }
 
     /// Creates a file under a number never used before, for the caller to fill past the pool.
@@ -97,13 +108,14 @@ impl Files {
 
     /// The pool must hold no page of the file.
     pub(crate) fn remove(&self, id: FileId) -> Result<()> {
+        let opening = self.opening.write();
         let mut table = self.table.write();
         if table.closed {
             return Err(Error::Closed);
         }
         table.existing.remove(&id);
         let handle = table.open.remove(&id);
-        drop((table, handle));
+        drop((table, opening, handle));
         self.disk.remove_file(Name::Pages(id))
     }
 
@@ -112,27 +124,34 @@ impl Files {
     }
 
     pub(crate) fn read_cached(&self, page: PageId, buffer: &mut [u8]) -> bool {
-        let open = self.table.read().open.get(&page.file()).cloned();
+        let table = self.table.read();
+        let open = table.open.get(&page.file());
         open.is_some_and(|open| open.file.read_cached(offset_of(page.block()), buffer))
     }
 
     pub(crate) fn write(&self, page: PageId, bytes: &[u8]) -> io::Result<()> {
         let open = self.get(page.file()).map_err(io::Error::other)?;
-        // An extension that writes zeros must not pass over this page.
-        let _not_extending =
-            (offset_of(page.block()) >= open.len.load(Relaxed)).then(|| open.extending.read());
+        // An extension that writes zeros must not pass over these pages.
+        let end = offset_of(page.block()) + bytes.len() as u64;
+        let _not_extending = (end > open.len.load(Relaxed)).then(|| open.extending.read());
         open.file.write(offset_of(page.block()), bytes)?;
         // Pairs with the swap in `sync_one`.
         open.unsynced.store(!is_transient(page.file()), Release);
         Ok(())
     }
 
+    /// Whether [`Files::reserve`] is known to have nothing to do. Never waits for the disk.
+    pub(crate) fn is_reserved(&self, page: PageId) -> bool {
+        let (table, end) = (self.table.read(), offset_of(page.block()) + PAGE_SIZE as u64);
+        table.open.get(&page.file()).is_some_and(|open| end <= open.len.load(Relaxed))
+    }
+
     /// Sets disk space aside for the page, so that writing it later cannot fail for lack of room.
     pub(crate) fn reserve(&self, page: PageId) -> Result<()> {
         let open = self.get(page.file())?;
         let needed = offset_of(page.block()) + PAGE_SIZE as u64;
+        let _extending = open.extending.write();
         if needed > open.len.load(Relaxed) {
-            let _extending = open.extending.write();
             let ample = (needed + (needed / 8).clamp(MIN_GROWTH, MAX_GROWTH))
                 .next_multiple_of(PAGE_SIZE as u64);
             let extend = |len| open.file.extend(len).map(|()| len);
@@ -144,11 +163,10 @@ impl Files {
         Ok(())
     }
 
-    /// Makes every finished write durable. One caller at a time.
+    /// Makes every finished write durable.
     pub(crate) fn sync(&self) -> Result<()> {
-        let mut open: Vec<_> =
+        let open: Vec<_> =
             self.table.read().open.iter().map(|(&id, open)| (id, Arc::clone(open))).collect();
-        open.sort_unstable_by_key(|&(id, _)| id);
         open.iter().try_for_each(|(id, open)| self.sync_one(*id, open))?;
         // A file that was closed meanwhile was synced then, and a failure there stopped the store.
         self.health.check()
@@ -156,17 +174,22 @@ impl Files {
 
     /// Refuses all further access, and waits for what is under way.
     pub(crate) fn close(&self) {
-        let mut table = self.table.write();
-        table.closed = true;
+        let _opening = self.opening.write();
+        let open = {
+            let mut table = self.table.write();
+            table.closed = true;
+            std::mem::take(&mut table.open)
+        };
         let mut backoff = quietline_sync::Backoff::new();
-        while table.open.values().any(|open| Arc::strong_count(open) > 1) {
+        while open.values().any(|open| Arc::strong_count(open) > 1) {
             backoff.snooze();
         }
-        table.open.clear();
     }
 
     /// The kernel may drop the pages of a failed sync and report success next time, so none is retried.
     fn sync_one(&self, id: FileId, open: &OpenFile) -> Result<()> {
+        // The mark is down during another thread's sync, which must have ended before this returns.
+        let _syncing = open.syncing.write();
         if open.unsynced.swap(false, Acquire) {
             open.file
                 .sync()
@@ -177,44 +200,52 @@ impl Files {
     }
 
     fn get(&self, id: FileId) -> Result<Arc<OpenFile>> {
-        if let Some(open) = self.table.read().open.get(&id) {
-            return Ok(Arc::clone(open));
+        let find = || self.table.read().open.get(&id).cloned();
+        if let Some(open) = find() {
+            return Ok(open);
         }
-        let mut table = self.table.write();
-        if table.closed {
+        let mut opened = self.opening.write();
+        if let Some(open) = find() {
+            return Ok(open);
+        }
+        if self.table.read().closed {
             return Err(Error::Closed);
         }
-        if let Some(open) = table.open.get(&id) {
-            return Ok(Arc::clone(open));
-        }
-        if table.open.len() >= MAX_OPEN {
-            self.close_one(&mut table)?;
-        }
+        while self.table.read().open.len() >= MAX_OPEN && self.close_one()? {}
         let name = Name::Pages(id);
-        let file = match table.existing.contains(&id) {
+        let file = match self.exists(id) {
             true => self.disk.open_file(name)?,
             false if is_transient(id) => self.disk.create_file(name)?,
             false => return Err(Error::corrupt("the store", format!("{name} is missing"))),
         };
         let len = AtomicU64::new(file.len().during("measure", name)?);
-        let open = Arc::new(OpenFile {
-            file,
-            len,
-            unsynced: AtomicBool::new(false),
-            extending: Latch::new(()),
-        });
+        let (unsynced, syncing, extending) = Default::default();
+        *opened += 1;
+        let open = Arc::new(OpenFile { file, len, serial: *opened, unsynced, syncing, extending });
+        let mut table = self.table.write();
         table.existing.insert(id);
         table.open.insert(id, Arc::clone(&open));
         Ok(open)
     }
 
-    /// Closes a file that nobody is using, preferably one with nothing to sync.
-    fn close_one(&self, table: &mut Table) -> Result<()> {
-        let unused = table.open.iter().filter(|(_, open)| Arc::strong_count(open) == 1);
-        let victim = unused.min_by_key(|(_, open)| open.unsynced.load(Relaxed)).map(|(&id, _)| id);
-        match victim.and_then(|id| table.open.remove_entry(&id)) {
-            Some((id, open)) => self.sync_one(id, &open),
-            None => Ok(()),
-        }
+    /// Closes a file that nobody is using, preferably one with nothing to sync, and says whether it did.
+    /// The file stays listed until it is synced, so that [`Files::sync`] cannot overlook it.
+    fn close_one(&self) -> Result<bool> {
+        let unused = |open: &Arc<OpenFile>| Arc::strong_count(open) == 1;
+        let victim = (self.table.read().open.iter())
+            .filter(|(_, open)| unused(open))
+            .min_by_key(|(_, open)| (open.unsynced.load(Relaxed), open.serial))
+            .map(|(&id, open)| (id, Arc::clone(open)));
+        let Some((id, open)) = victim else { return Ok(false) };
+        self.sync_one(id, &open)?;
+        drop(open);
+
+        let mut table = self.table.write();
+        // Being the only owner orders this after the last writer, which has set the mark by then.
+        let alone = table.open.get_mut(&id).and_then(Arc::get_mut);
+        let idle = alone.is_some_and(|open| !open.unsynced.load(Relaxed));
+        let closed = idle.then(|| table.open.remove(&id));
+        drop((table, closed));
+        Ok(idle)
     }
 }

@@ -24,9 +24,9 @@
 //! # Ok::<(), quietline::Error>(())
 //! ```
 //!
-//! Handles, transactions and iterators are owned and `Send`. Each call on rows, locks and commits that
-//! can wait has a twin ending in `_async`, which needs no particular runtime. Creating, loading and
-//! dropping a table block on the disk; the table's lock can be awaited first.
+//! Handles, transactions and iterators are owned and `Send`. Each call on rows, tables, locks and
+//! commits that can wait has a twin ending in `_async`, which needs no particular runtime. Only
+//! [`Loader::push`], scratch files and the calls on a [`Database`] block on the disk.
 //!
 //! A thread that holds two transactions can make one wait for the other. No deadlock is detected
 //! then, since the holder is not waiting for a lock: use [`Transaction::set_lock_timeout`].
@@ -57,6 +57,7 @@ mod rollback;
 mod room;
 mod scan;
 mod serializable;
+mod stream;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod tree;

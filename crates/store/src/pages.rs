@@ -4,11 +4,12 @@ use std::fmt;
 use std::io;
 use std::sync::Arc;
 
-use quietline_pool::{Exclusive, FileId, Lsn, Page, PageId, Pool, Storage};
+use quietline_pool::{Exclusive, FileId, Page, PageId, Pool, Storage};
 
 use crate::disk::Name;
-use crate::files::Files;
+use crate::files::{self, Files};
 use crate::log::Log;
+use crate::open::Sizes;
 use crate::wait::{Attempt, Mode, Stall};
 use crate::{Error, Result};
 
@@ -37,34 +38,37 @@ pub(crate) struct Pages {
     pub(crate) log: Arc<Log>,
 }
 
-struct Backing {
-    files: Arc<Files>,
-    log: Arc<Log>,
-}
+struct Backing(Arc<Files>);
 
 impl Storage for Backing {
-    fn read(&self, page: PageId, buffer: &mut [u8]) -> io::Result<()> {
-        self.files.read(page, buffer)
+    fn read(&self, first: PageId, buffer: &mut [u8]) -> io::Result<()> {
+        self.0.read(first, buffer)
     }
 
-    fn read_cached(&self, page: PageId, buffer: &mut [u8]) -> bool {
-        self.files.read_cached(page, buffer)
+    fn read_cached(&self, first: PageId, buffer: &mut [u8]) -> bool {
+        self.0.read_cached(first, buffer)
     }
 
-    fn write(&self, page: PageId, buffer: &[u8]) -> io::Result<()> {
-        self.files.write(page, buffer)
+    fn write(&self, first: PageId, buffer: &[u8]) -> io::Result<()> {
+        self.0.write(first, buffer)
     }
 
-    fn before_write(&self, lsn: Lsn) -> io::Result<()> {
-        self.log.flush_now(lsn).map_err(io::Error::other)
+    fn sync(&self) -> io::Result<()> {
+        self.0.sync().map_err(io::Error::other)
     }
 }
 
 impl Pages {
-    pub(crate) fn new(files: Files, log: Log, frames: usize) -> Result<Pages> {
+    pub(crate) fn new(files: Files, log: Log, sizes: Sizes) -> Result<Pages> {
         let (files, log) = (Arc::new(files), Arc::new(log));
-        let backing = Backing { files: Arc::clone(&files), log: Arc::clone(&log) };
-        Ok(Pages { pool: Pool::new(backing, PAGE_SIZE, frames).map_err(from_pool)?, files, log })
+        let pools_log = Arc::clone(&log);
+        let pool = quietline_pool::Options::new()
+            .page_size(PAGE_SIZE)
+            .frames(sizes.frames)
+            .io_threads(sizes.io_threads)
+            .before_write(move |lsn| pools_log.flush_now(lsn).map_err(io::Error::other))
+            .build(Backing(Arc::clone(&files)));
+        Ok(Pages { pool: pool.map_err(from_pool)?, files, log })
     }
 
     /// Runs `attempt` until it finishes, loading the pages that it misses.
@@ -92,29 +96,44 @@ impl Pages {
             }
             (Stall::Miss(page), Mode::Block) => self.pool.load(page).map_err(from_pool),
             (Stall::Miss(page), Mode::Await) => self.pool.load_async(page).await.map_err(from_pool),
-            (Stall::NoFrame, Mode::Block) => self.pool.make_room().map_err(from_pool),
-            (Stall::NoFrame, Mode::Await) => self.pool.make_room_async().await.map_err(from_pool),
+            (Stall::NoFrame(page), Mode::Block) => self.pool.make_room(page).map_err(from_pool),
+            (Stall::NoFrame(page), Mode::Await) => {
+                Box::pin(self.pool.make_room_async(page)).await.map_err(from_pool)
+            }
+            (Stall::NoSpace(page), _) => {
+                let files = Arc::clone(&self.files);
+                Box::pin(self.on_disk(mode, move || files.reserve(page))).await
+            }
             (Stall::Fail(error), _) => Err(*error),
+        }
+    }
+
+    /// Runs work that blocks on the disk, on the thread that `mode` calls for.
+    pub(crate) async fn on_disk<T: Send + Sync + 'static>(
+        &self,
+        mode: Mode,
+        work: impl FnOnce() -> Result<T> + Send + Sync + 'static,
+    ) -> Result<T> {
+        match mode {
+            Mode::Block => work(),
+            Mode::Await => self.pool.offload(work).await.map_err(from_pool)?,
         }
     }
 
     /// What `read` makes of a consistent state of the page. It may first be given any bytes.
     #[inline]
-    pub(crate) fn read<T>(&self, page: PageId, mut read: impl FnMut(Page<'_>) -> T) -> Attempt<T> {
-        for _ in 0..OPTIMISTIC_TRIES {
-            let guard = self.pool.optimistic(page)?;
-            let result = read(guard.page());
-            if guard.validate().is_ok() {
-                return Ok(result);
-            }
-        }
-        Ok(read(self.pool.shared(page)?.page()))
+    pub(crate) fn read<T>(&self, page: PageId, read: impl FnMut(Page<'_>) -> T) -> Attempt<T> {
+        Ok(self.pool.read(page, read)?)
     }
 
     /// Makes a page of zeros in a lasting file, with its room on disk set aside.
     pub(crate) fn allocate(&self, page: PageId) -> Attempt<Exclusive<'_>> {
-        self.files.reserve(page)?;
-        self.pool.try_create(page).ok_or(Stall::NoFrame)
+        if self.files.is_reserved(page) { self.try_create(page) } else { Err(Stall::NoSpace(page)) }
+    }
+
+    /// Makes a page of zeros.
+    pub(crate) fn try_create(&self, page: PageId) -> Attempt<Exclusive<'_>> {
+        self.pool.try_create(page).ok_or(Stall::NoFrame(page))
     }
 
     /// Makes a page of zeros. May write another, so the caller holds no latch.
@@ -122,8 +141,10 @@ impl Pages {
         self.pool.create(page).map_err(from_pool)
     }
 
-    pub(crate) fn flush(&self, chosen: impl Fn(PageId) -> bool) -> Result<()> {
-        self.pool.flush(chosen).map_err(from_pool)
+    /// Makes the lasting pages durable as they are now, or newer. `pace` is as in [`Pool::flush_paced`].
+    pub(crate) fn flush(&self, pace: impl FnMut(usize, usize)) -> Result<()> {
+        let lasting = |page: PageId| !files::is_transient(page.file());
+        self.pool.flush_paced(lasting, pace).and_then(|()| self.pool.sync()).map_err(from_pool)
     }
 
     /// Nothing may refer to the file any more.
@@ -155,6 +176,7 @@ fn from_pool(error: quietline_pool::Error) -> Error {
         }
         PoolError::Read { page, source } => Error::io(format!("read {}", Place(page)), source),
         PoolError::Write { page, source } => Error::io(format!("write {}", Place(page)), source),
+        PoolError::Sync(cause) => Error::io("flush the files of pages".into(), cause),
         PoolError::Damaged { page, damage } => Error::corrupt(Place(page), damage),
         PoolError::Thread(cause) => Error::io("use an I/O thread".into(), cause),
         PoolError::Exhausted { .. } => Error::OutOfMemory,

@@ -13,17 +13,24 @@ use crate::mvcc::TxId;
 use crate::mvcc::row::Row;
 use crate::mvcc::undo::{Undo, UndoPtr};
 use crate::pages::damaged;
+use crate::stream::Stream;
 use crate::tree::Node;
 use crate::wait::{Attempt, Mode, Pace};
 
 /// A transaction's undo records that are not undone, linked from the newest.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Trail {
     pub(crate) tx: TxId,
     pub(crate) last: UndoPtr,
+    /// The pages that the transaction passes over, on its way forward and on its way back.
+    pub(crate) stream: Stream,
 }
 
 impl Trail {
+    pub(crate) fn new(tx: TxId, last: UndoPtr) -> Trail {
+        Trail { tx, last, stream: Stream::default() }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.last == UndoPtr::NULL
     }
@@ -69,13 +76,14 @@ impl Trail {
         if self.is_empty() {
             return Ok(false);
         }
-        engine.edit(mode, || self.try_step(engine, keep)).await
+        let Trail { tx, last, stream } = self;
+        stream.edit(engine, mode, || Trail::try_step(engine, *tx, last, keep)).await
     }
 
-    fn try_step(&mut self, engine: &Engine, keep: u64) -> Attempt<bool> {
+    fn try_step(engine: &Engine, tx: TxId, last: &mut UndoPtr, keep: u64) -> Attempt<bool> {
         let mut contents = Buffer::new();
         let copy = |undo: &Undo, page: Page<'_>| undo.copy_contents(page, &mut contents);
-        let (undo, payload_len) = Undo::fetch(&engine.pages, self.tx, self.last, copy)?;
+        let (undo, payload_len) = Undo::fetch(&engine.pages, tx, *last, copy)?;
         if undo.number <= keep {
             return Ok(false);
         }
@@ -98,7 +106,7 @@ impl Trail {
         }
         undo.mark(&mut edit, record, Undo::UNDONE);
         edit.finish()?;
-        self.last = undo.before;
+        *last = undo.before;
         Ok(true)
     }
 }

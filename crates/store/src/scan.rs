@@ -7,8 +7,9 @@ use crate::buffer::Buffer;
 use crate::engine::Engine;
 use crate::mvcc::row::Row;
 use crate::mvcc::view::View;
-use crate::tree::{Cursor, Direction, Span, part};
-use crate::wait::{Mode, Pace};
+use crate::stream::{Streak, Stream};
+use crate::tree::{Cursor, Direction, Span, Tree, part};
+use crate::wait::{Mode, Pace, Stall};
 
 pub(crate) struct Scan {
     pub(crate) file: FileId,
@@ -17,6 +18,9 @@ pub(crate) struct Scan {
     in_leaf: Option<(usize, usize)>,
     elsewhere: Buffer,
     pace: Pace,
+    stream: Stream,
+    /// The leaves that were missing.
+    streak: Streak,
 }
 
 impl Scan {
@@ -27,6 +31,8 @@ impl Scan {
             in_leaf: None,
             elsewhere: Buffer::new(),
             pace: Pace::new(),
+            stream: Stream::default(),
+            streak: Streak::default(),
         }
     }
 
@@ -58,17 +64,21 @@ impl Scan {
         direction: Direction,
         mode: Mode,
     ) -> Result<bool> {
-        let (pages, tree) = (&engine.pages, engine.tree(self.file));
+        let tree = engine.tree(self.file);
         while !self.advance_quickly(view, direction) {
             self.pace.step(mode).await;
             let Some(slot) = self.cursor.peek(direction) else {
-                match pages.retry(mode, || self.cursor.refill(tree, direction)).await? {
-                    true => continue,
-                    false => return Ok(false),
-                }
+                let stall = match self.cursor.refill(tree, direction) {
+                    Ok(true) => continue,
+                    Ok(false) => return Ok(false),
+                    Err(stall) => stall,
+                };
+                self.fetch(tree, direction, stall, mode).await?;
+                continue;
             };
             let newest = Row::read_with(self.cursor.leaf(), slot.offset(), &mut self.elsewhere);
-            let exists = view.resolve(engine, self.file, newest, &mut self.elsewhere, mode).await?;
+            let (value, stream) = (&mut self.elsewhere, &mut self.stream);
+            let exists = view.resolve(engine, self.file, newest, value, stream, mode).await?;
             self.cursor.pass(direction);
             if exists {
                 self.in_leaf = None;
@@ -76,5 +86,23 @@ impl Scan {
             }
         }
         Ok(true)
+    }
+
+    /// Resolves the stall of a refill. A missing leaf comes through the scan's ring, with those after it.
+    async fn fetch(
+        &mut self,
+        tree: Tree<'_>,
+        direction: Direction,
+        stall: Stall,
+        mode: Mode,
+    ) -> Result<()> {
+        if let Stall::Miss(_) = stall
+            && let len = self.streak.widen(tree.pages)
+            && !self.streak.is_first()
+        {
+            let window = self.cursor.upcoming(tree, direction, len);
+            Box::pin(self.stream.read_ahead(tree.pages, window, mode)).await;
+        }
+        tree.pages.resolve(stall, mode).await
     }
 }

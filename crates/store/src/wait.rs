@@ -27,7 +27,9 @@ pub(crate) enum Stall {
     Restart,
     Miss(PageId),
     /// A new page needs a frame, and only a write can free one.
-    NoFrame,
+    NoFrame(PageId),
+    /// A new page needs room in its file.
+    NoSpace(PageId),
     /// The log is so short of room that the edits under way may take it all.
     Crowded,
     Fail(Box<Error>),

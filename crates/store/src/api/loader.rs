@@ -37,6 +37,11 @@ pub struct Loader<K, V> {
 super::opaque_debug!(Loader<K, V>);
 
 impl<K: Key, V: Value> Loader<K, V> {
+    fn new(table: &Table<K, V>, load: Load) -> Loader<K, V> {
+        let scratch = [Buffer::new(), Buffer::new()];
+        Loader { table: table.handle.clone(), load, scratch, types: PhantomData }
+    }
+
     /// Adds a row. Blocks on the disk now and then.
     ///
     /// # Errors
@@ -61,9 +66,22 @@ impl Transaction {
         block_on(self.work(Mode::Block).create_table(name, types_of::<K, V>())).map(Table::new)
     }
 
+    /// [`create_table`](Self::create_table), awaiting instead of blocking.
+    pub async fn create_table_async<K: Key, V: Value>(
+        &mut self,
+        name: &str,
+    ) -> Result<Table<K, V>> {
+        self.work(Mode::Await).create_table(name, types_of::<K, V>()).await.map(Table::new)
+    }
+
     /// Drops a table. Its file is removed once no snapshot needs it.
     pub fn drop_table<K, V>(&mut self, table: &Table<K, V>) -> Result<()> {
         block_on(self.work(Mode::Block).drop_table(&table.handle))
+    }
+
+    /// [`drop_table`](Self::drop_table), awaiting instead of blocking.
+    pub async fn drop_table_async<K, V>(&mut self, table: &Table<K, V>) -> Result<()> {
+        self.work(Mode::Await).drop_table(&table.handle).await
     }
 
     /// Removes all rows of a table, in a time that does not depend on their number.
@@ -72,15 +90,23 @@ impl Transaction {
         self.finish_load(nothing)
     }
 
+    /// [`truncate`](Self::truncate), awaiting instead of blocking.
+    pub async fn truncate_async<K: Key, V: Value>(&mut self, table: &Table<K, V>) -> Result<()> {
+        let nothing = self.loader_async(table).await?;
+        self.finish_load_async(nothing).await
+    }
+
     /// Starts to replace all rows of a table. It keeps its old ones until [`finish_load`](Self::finish_load).
     pub fn loader<K: Key, V: Value>(&mut self, table: &Table<K, V>) -> Result<Loader<K, V>> {
-        let load = block_on(self.work(Mode::Block).begin_load(&table.handle))?;
-        Ok(Loader {
-            table: table.handle.clone(),
-            load,
-            scratch: [Buffer::new(), Buffer::new()],
-            types: PhantomData,
-        })
+        Ok(Loader::new(table, block_on(self.work(Mode::Block).begin_load(&table.handle))?))
+    }
+
+    /// [`loader`](Self::loader), awaiting instead of blocking.
+    pub async fn loader_async<K: Key, V: Value>(
+        &mut self,
+        table: &Table<K, V>,
+    ) -> Result<Loader<K, V>> {
+        Ok(Loader::new(table, self.work(Mode::Await).begin_load(&table.handle).await?))
     }
 
     /// Makes the loader's rows durable, and the table's only ones.
@@ -89,6 +115,11 @@ impl Transaction {
     /// [`Misuse`](crate::Error::Misuse) if another transaction made the loader.
     pub fn finish_load<K, V>(&mut self, loader: Loader<K, V>) -> Result<()> {
         block_on(self.work(Mode::Block).finish_load(&loader.table, loader.load))
+    }
+
+    /// [`finish_load`](Self::finish_load), awaiting instead of blocking.
+    pub async fn finish_load_async<K, V>(&mut self, loader: Loader<K, V>) -> Result<()> {
+        self.work(Mode::Await).finish_load(&loader.table, loader.load).await
     }
 
     /// Locks a table until the transaction ends, or rolls back to a savepoint from before.

@@ -3,16 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use quietline_pool::Pool;
-
 use crate::disk::{Disk, MemoryDisk, OsDisk};
-use crate::log::{MAX_RING, MIN_RING};
 use crate::open::{self, Sizes};
 use crate::owner::JOBS;
-use crate::pages::PAGE_SIZE;
 use crate::{Database, Error, Result};
 
-const MIN_MEMORY: usize = 8_000_000;
 const MIN_LOG: u64 = 2 << 20;
 /// A store in memory never recovers, so a long log would only take up room.
 const MAX_LOG_IN_MEMORY: u64 = 32 << 20;
@@ -45,7 +40,12 @@ impl Options {
         Options::default()
     }
 
-    /// The bytes for the buffer pool and the log's buffer, 8 MB at least. They are taken as they are used.
+    /// The bytes for all that the store holds, 8 MB at least: pages, undo records, the commit table,
+    /// and the buffers of the log, of recovery and of its threads. They are taken as they are used.
+    ///
+    /// A transaction can be far larger. What callers hold comes on top: their keys and values, a page
+    /// for each iterator, 512 KiB for each [`Loader`](crate::Loader), and up to 1 MiB of reads for each
+    /// serializable transaction.
     #[must_use]
     pub fn memory(self, bytes: usize) -> Options {
         Options { memory: bytes, ..self }
@@ -95,7 +95,7 @@ impl Options {
 
     pub(crate) fn sizes(&self) -> Result<Sizes> {
         let Options { memory, max_log, .. } = *self;
-        if memory < MIN_MEMORY {
+        if memory < Sizes::MIN_MEMORY {
             return Err(Error::InvalidOption {
                 reason: format!("{memory} bytes of memory is below the minimum of 8 MB"),
             });
@@ -105,11 +105,6 @@ impl Options {
                 reason: format!("{max_log} bytes of log is below the minimum of 2 MiB"),
             });
         }
-        let log_ring = (1 << (memory / 32).ilog2()).clamp(MIN_RING, MAX_RING);
-        Ok(Sizes {
-            frames: (memory - log_ring) / (PAGE_SIZE + Pool::FRAME_OVERHEAD),
-            log_ring,
-            max_log,
-        })
+        Ok(Sizes::within(memory, max_log))
     }
 }

@@ -5,12 +5,14 @@ use std::marker::PhantomData;
 use quietline_pool::FileId;
 use quietline_sync::block_on;
 
+use crate::directory::SharedHandle;
+use crate::files::DIRECTORY;
 use crate::scan::Scan;
 use crate::serializable::Bookmark;
 use crate::tree::Direction::{self, Backward, Forward};
 use crate::tree::Span;
 use crate::wait::Mode;
-use crate::{Error, Key, Result, Snapshot, Value};
+use crate::{EncodingError, Error, Key, Result, Snapshot, Value};
 
 /// The rows of a range of keys, from either end.
 ///
@@ -20,6 +22,8 @@ pub struct Range<K, V> {
     scan: Result<(Snapshot, Scan)>,
     /// For a serializable transaction: the whole span, and what each end has read of it.
     tracked: Option<Box<(Span, [Option<Bookmark>; 2])>>,
+    /// The table, until the scan has been told its file.
+    unlocated: Option<SharedHandle>,
     failed: bool,
     types: PhantomData<fn() -> (K, V)>,
 }
@@ -34,12 +38,28 @@ impl<K: Key, V: Value> Range<K, V> {
         let tracked =
             whole.map(|(_, span)| Box::new((Span::new(&span.lower, span.upper()), [None; 2])));
         let scan = target.map(|(file, span)| (snapshot, Scan::new(file, span)));
-        Range { scan, tracked, failed: false, types: PhantomData }
+        Range { scan, tracked, unlocated: None, failed: false, types: PhantomData }
+    }
+
+    /// A range whose first step looks the table up in the directory.
+    pub(crate) fn unlocated(
+        snapshot: Snapshot,
+        table: SharedHandle,
+        span: Result<Span, EncodingError>,
+    ) -> Range<K, V> {
+        let target = span.map(|span| (DIRECTORY, span)).map_err(Error::from);
+        Range { unlocated: Some(table), ..Range::new(snapshot, target) }
     }
 
     /// A range whose first step reports `error`.
     pub(crate) fn failed(error: Error) -> Range<K, V> {
-        Range { scan: Err(error), tracked: None, failed: false, types: PhantomData }
+        Range {
+            scan: Err(error),
+            tracked: None,
+            unlocated: None,
+            failed: false,
+            types: PhantomData,
+        }
     }
 
     /// The next row from the front, borrowed from the iterator, so that nothing is allocated for it.
@@ -94,6 +114,10 @@ impl<K: Key, V: Value> Range<K, V> {
 
     async fn advance(&mut self, direction: Direction, mode: Mode) -> Result<bool> {
         let (snapshot, scan) = self.scan.as_mut().map_err(|error| error.clone())?;
+        if let Some(table) = &self.unlocated {
+            scan.file = Box::pin(snapshot.locate(table, mode)).await?;
+            self.unlocated = None;
+        }
         let view = &snapshot.view;
         let found = scan.advance(snapshot.engine(), view, direction, mode).await?;
         if let (Some(reads), Some((whole, bookmarks))) =

@@ -1,6 +1,8 @@
 //! Reading.
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
 
 use quietline_pool::FileId;
 use quietline_sync::block_on;
@@ -104,11 +106,26 @@ impl Snapshot {
     /// # Errors
     /// [`Error::WrongTypes`] if it was created with other types.
     pub fn open_table<K: Key, V: Value>(&self, name: &str) -> Result<Option<Table<K, V>>> {
+        block_on(self.open_table_in(name, Mode::Block))
+    }
+
+    /// [`open_table`](Self::open_table), awaiting the disk instead of blocking on it.
+    pub async fn open_table_async<K: Key, V: Value>(
+        &self,
+        name: &str,
+    ) -> Result<Option<Table<K, V>>> {
+        self.open_table_in(name, Mode::Await).await
+    }
+
+    async fn open_table_in<K: Key, V: Value>(
+        &self,
+        name: &str,
+        mode: Mode,
+    ) -> Result<Option<Table<K, V>>> {
         if let Some(reads) = &self.reads {
             reads.note_key(&self.view, DIRECTORY, name.as_bytes());
         }
-        let Some(listing) = block_on(Listing::find(self.engine(), &self.view, name, Mode::Block))?
-        else {
+        let Some(listing) = Listing::find(self.engine(), &self.view, name, mode).await? else {
             return Ok(None);
         };
         let requested = types_of::<K, V>();
@@ -133,14 +150,24 @@ impl Snapshot {
     /// The snapshot reads it as it was, or as empty if it was not there.
     #[inline]
     pub fn predates<K, V>(&self, table: &Table<K, V>) -> Result<bool> {
+        block_on(self.predates_in(&table.handle, Mode::Block))
+    }
+
+    /// [`predates`](Self::predates), awaiting the disk instead of blocking on it.
+    #[inline]
+    pub async fn predates_async<K, V>(&self, table: &Table<K, V>) -> Result<bool> {
+        self.predates_in(&table.handle, Mode::Await).await
+    }
+
+    #[inline]
+    async fn predates_in(&self, table: &Handle, mode: Mode) -> Result<bool> {
         let engine = self.engine();
         if engine.marks.directory() <= self.view.moment.visible {
             return Ok(false);
         }
         let now = View { moment: engine.marks.now(), ..self.view };
-        let locate = |view| block_on(table.handle.locate(engine, view, Mode::Block));
-        let seen = locate(&self.view)?;
-        Ok(seen.unborn || seen.file != locate(&now)?.file)
+        let seen = table.locate(engine, &self.view, mode).await?;
+        Ok(seen.unborn || seen.file != table.locate(engine, &now, mode).await?.file)
     }
 
     #[inline]
@@ -182,12 +209,16 @@ impl Snapshot {
         table: &Table<K, V>,
         span: Result<Span, EncodingError>,
     ) -> Range<K, V> {
-        let located = block_on(self.locate(&table.handle, Mode::Block));
-        Range::new(self.clone(), located.and_then(|file| Ok((file, span?))))
+        // If the directory has to come from the disk, the first step waits for it, in its own way.
+        let context = &mut Context::from_waker(Waker::noop());
+        match pin!(self.locate(&table.handle, Mode::Await)).poll(context) {
+            Poll::Ready(file) => Range::new(self.clone(), file.and_then(|file| Ok((file, span?)))),
+            Poll::Pending => Range::unlocated(self.clone(), table.handle.clone(), span),
+        }
     }
 
     #[inline]
-    async fn locate(&self, table: &Handle, mode: Mode) -> Result<FileId> {
+    pub(super) async fn locate(&self, table: &Handle, mode: Mode) -> Result<FileId> {
         let located = table.locate(self.engine(), &self.view, mode).await?;
         if let Some(reads) = &self.reads {
             reads.note_table(self.engine(), &self.view, table, located);

@@ -297,7 +297,7 @@ impl Transaction {
     }
 
     /// [`rollback_to`](Self::rollback_to), awaiting instead of blocking. If the future is dropped
-    /// halfway, the next call finishes the rollback.
+    /// halfway, reads see the rollback as done, and the next call that locks or writes finishes it.
     pub async fn rollback_to_async(&mut self, savepoint: Savepoint) -> Result<()> {
         self.work(Mode::Await).rollback_to(savepoint).await
     }

@@ -92,7 +92,7 @@ impl File for OsFile {
     }
 
     fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
-        system::read_cached(&self.0, offset, buffer)
+        quietline_pool::read_cached(&self.0, offset, buffer)
     }
 
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
@@ -134,16 +134,10 @@ impl File for OsFile {
 #[cfg(all(target_os = "linux", not(quietline_portable)))]
 mod system {
     use std::fs::File;
-    use std::io::{self, IoSliceMut};
+    use std::io;
 
     use rustix::fs::{Advice, FallocateFlags, OFlags};
-    use rustix::io::{Errno, ReadWriteFlags};
-
-    pub(super) fn read_cached(file: &File, offset: u64, buffer: &mut [u8]) -> bool {
-        let len = buffer.len();
-        rustix::io::preadv2(file, &mut [IoSliceMut::new(buffer)], offset, ReadWriteFlags::NOWAIT)
-            == Ok(len)
-    }
+    use rustix::io::Errno;
 
     /// `None` if the file system cannot.
     pub(super) fn allocate(file: &File, offset: u64, len: u64) -> Option<io::Result<()>> {
@@ -170,10 +164,6 @@ mod system {
 #[cfg(not(all(target_os = "linux", not(quietline_portable))))]
 mod system {
     use std::fs::File;
-
-    pub(super) fn read_cached(_: &File, _: u64, _: &mut [u8]) -> bool {
-        false
-    }
 
     pub(super) fn allocate(_: &File, _: u64, _: u64) -> Option<std::io::Result<()>> {
         None

@@ -7,13 +7,13 @@
 use quietline_pool::{Exclusive, FileId, HEADER_LEN, Lsn, PageId};
 use quietline_sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use quietline_sync::atomic::{AtomicBool, AtomicU64};
-use quietline_sync::{Latch, Padded};
+use quietline_sync::{Latch, Padded, block_on};
 
 use super::TxId;
 use crate::Result;
 use crate::files::FIRST_TRANSIENT;
 use crate::pages::{PAGE_SIZE, Pages};
-use crate::wait::Attempt;
+use crate::wait::{Attempt, Mode};
 
 const PER_PAGE: u64 = (PAGE_SIZE - HEADER_LEN) as u64 / 8;
 /// The pages of a group, which is created and dropped as one.
@@ -40,7 +40,9 @@ pub(crate) struct CommitTable {
     /// The earlier ids that recovery found unfinished, in order, and whether they are rolled back yet.
     unfinished: Vec<(TxId, AtomicBool)>,
     ids: Padded<Ids>,
-    /// The first group that has not been dropped. Held while groups are created or dropped.
+    /// The pages created so far. Held while one is created, which never waits for the disk.
+    created: Padded<Latch<u64>>,
+    /// The first group that has not been dropped. Held while groups are dropped.
     oldest_group: Padded<Latch<u64>>,
 }
 
@@ -68,6 +70,7 @@ impl CommitTable {
             first: next.0,
             unfinished: unfinished.map(|id| (id, AtomicBool::new(false))).collect(),
             ids: Padded::new(Ids { next: AtomicU64::new(next.0), covered: AtomicU64::new(next.0) }),
+            created: Padded::default(),
             oldest_group: Padded::default(),
         }
     }
@@ -77,11 +80,15 @@ impl CommitTable {
     }
 
     /// Hands out an id. Its owner must end it, or `settled` stops there for ever.
-    pub(crate) fn begin(&self, pages: &Pages) -> Result<TxId> {
-        // Pages are made well ahead, while a failure can still be reported without costing an id.
+    pub(crate) fn begin(&self, pages: &Pages) -> Attempt<TxId> {
+        // Pages are made well ahead, while a stall or a failure costs no id.
         self.cover(pages, self.next_id().0 + PER_GROUP / 2)?;
         let id = self.ids.next.fetch_add(1, Relaxed);
-        self.cover(pages, id).map_err(|error| pages.log.health.stop(error))?;
+        // They are missing only if thousands of ids were taken between these two lines.
+        if id >= self.ids.covered.load(Acquire) {
+            block_on(pages.retry(Mode::Block, || self.cover(pages, id)))
+                .map_err(|error| pages.log.health.stop(error))?;
+        }
         Ok(TxId(id))
     }
 
@@ -157,16 +164,14 @@ impl CommitTable {
     }
 
     #[inline]
-    fn cover(&self, pages: &Pages, id: u64) -> Result<()> {
+    fn cover(&self, pages: &Pages, id: u64) -> Attempt<()> {
         // Pairs with the store below.
         while id >= self.ids.covered.load(Acquire) {
-            let _creating = self.oldest_group.write();
-            let covered = self.ids.covered.load(Relaxed);
-            if id >= covered {
-                let group = (covered - self.first) / PER_GROUP;
-                (0..STRIPES)
-                    .try_for_each(|stripe| pages.create(page_of(group, stripe)).map(drop))?;
-                self.ids.covered.store(covered + PER_GROUP, Release);
+            let mut created = self.created.write();
+            if id >= self.ids.covered.load(Relaxed) {
+                drop(pages.try_create(page_of(*created / STRIPES, *created % STRIPES))?);
+                *created += 1;
+                self.ids.covered.store(self.first + *created / STRIPES * PER_GROUP, Release);
             }
         }
         Ok(())

@@ -18,6 +18,7 @@
 
 pub(crate) mod commit_table;
 pub(crate) mod marks;
+mod retired;
 pub(crate) mod row;
 pub(crate) mod slots;
 pub(crate) mod undo;

@@ -4,13 +4,11 @@
 //! A full page is *retired*, and freed once the horizon has passed the last id in it. Most pages
 //! live and die in the pool and never reach the disk.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use quietline_pool::PageId;
 use quietline_sync::{Latch, Padded};
 
 use super::TxId;
+use super::retired::Retired;
 use super::undo::{FIRST_OFFSET, UndoPtr};
 use crate::edit::Edit;
 use crate::files::UNDO;
@@ -81,24 +79,30 @@ pub(crate) struct UndoSpace {
     state: Padded<Latch<State>>,
 }
 
+#[derive(Default)]
 struct State {
     taken: Blocks,
     /// All blocks below this are taken.
     lowest_free: u32,
     /// The taken pages whose creation is in the log. Recovery reads these.
     live: Blocks,
-    retired: BinaryHeap<Reverse<UndoPage>>,
+    retired: Retired,
 }
 
 impl UndoSpace {
-    pub(crate) fn new(retired: Vec<UndoPage>) -> UndoSpace {
-        let mut live = Blocks::default();
-        retired.iter().for_each(|page| live.insert(page.block));
-        let mut taken = live.clone();
+    pub(crate) fn new() -> UndoSpace {
+        let mut state = State::default();
         // The file's header.
-        taken.insert(0);
-        let retired = retired.into_iter().map(Reverse).collect();
-        UndoSpace { state: Padded::new(Latch::new(State { taken, lowest_free: 0, live, retired })) }
+        state.taken.insert(0);
+        UndoSpace { state: Padded::new(Latch::new(state)) }
+    }
+
+    /// Takes over a page that recovery has found.
+    pub(crate) fn adopt(&self, page: UndoPage) {
+        let mut state = self.state.write();
+        state.taken.insert(page.block);
+        state.live.insert(page.block);
+        state.retired.push(page);
     }
 
     /// Starts an empty page. The caller holds no latch.
@@ -129,14 +133,12 @@ impl UndoSpace {
     }
 
     pub(crate) fn retire(&self, page: UndoPage) {
-        self.state.write().retired.push(Reverse(page));
+        self.state.write().retired.push(page);
     }
 
-    /// Takes the oldest retired page, if the horizon has passed it.
+    /// Takes a retired page that the horizon has passed.
     pub(crate) fn take_ripe(&self, horizon: TxId) -> Option<UndoPage> {
-        let mut state = self.state.write();
-        state.retired.peek().filter(|Reverse(page)| page.last_id < horizon)?;
-        state.retired.pop().map(|Reverse(page)| page)
+        self.state.write().retired.take_ripe(horizon)
     }
 
     pub(crate) fn retired(&self) -> usize {

@@ -9,6 +9,7 @@ use super::row::Row;
 use super::undo::{Undo, UndoPtr};
 use crate::Result;
 use crate::engine::Engine;
+use crate::stream::Stream;
 use crate::tree::Seek;
 use crate::wait::{Attempt, Mode, Pace};
 
@@ -57,21 +58,23 @@ impl View {
         file: FileId,
         mut row: Row,
         value: &mut Vec<u8>,
+        stream: &mut Stream,
         mode: Mode,
     ) -> Result<bool> {
         let (pages, mut pace) = (&engine.pages, Pace::new());
-        while !pages.retry(mode, || self.sees(engine, row)).await? {
+        while !stream.retry(pages, mode, || self.sees(engine, row)).await? {
             if row.undo == UndoPtr::NULL {
                 return Ok(false);
             }
             let mut copy =
                 |undo: &Undo, page: Page<'_>| Row::read_with(page, undo.payload_offset(), value);
-            (_, row) =
-                pages.retry(mode, || Undo::fetch(pages, row.writer, row.undo, &mut copy)).await?;
+            (_, row) = stream
+                .retry(pages, mode, || Undo::fetch(pages, row.writer, row.undo, &mut copy))
+                .await?;
             pace.step(mode).await;
         }
         if let Some(overflow) = row.overflow(value) {
-            Box::pin(engine.tree(file).read_overflow(overflow, value, mode)).await?;
+            Box::pin(engine.tree(file).read_overflow(overflow, value, stream, mode)).await?;
         }
         Ok(!row.is(Row::DELETED))
     }
@@ -96,7 +99,7 @@ impl View {
         if row.writer < self.moment.settled && !row.is(Row::OVERFLOW) {
             return Ok(!row.is(Row::DELETED));
         }
-        self.resolve(engine, file, row, value, mode).await
+        self.resolve(engine, file, row, value, &mut Stream::default(), mode).await
     }
 }
 

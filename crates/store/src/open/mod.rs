@@ -12,14 +12,17 @@
 
 mod create;
 mod redo;
+mod sizes;
 mod unfinished;
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use quietline_pool::{FileId, Lsn};
 use quietline_sync::{Padded, block_on};
+
+pub(crate) use sizes::Sizes;
 
 use crate::checkpoint::Checkpointer;
 use crate::cleaner::Cleaner;
@@ -34,21 +37,12 @@ use crate::log::{Log, Segments};
 use crate::mvcc::commit_table::CommitTable;
 use crate::mvcc::marks::{Marks, Moment};
 use crate::mvcc::slots::Slots;
-use crate::mvcc::undo_space::UndoSpace;
 use crate::mvcc::view::View;
 use crate::pages::Pages;
 use crate::scan::Scan;
 use crate::tree::{Direction, Span};
 use crate::wait::Mode;
 use crate::{Error, Result};
-
-/// The sizes that a store runs with.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Sizes {
-    pub(crate) frames: usize,
-    pub(crate) log_ring: usize,
-    pub(crate) max_log: u64,
-}
 
 /// Opens the store on `disk`, creating it if the disk is empty. No background thread runs yet.
 pub(crate) fn open(
@@ -73,26 +67,31 @@ pub(crate) fn open(
     let next_file = existing.iter().map(|file| file.0 + 1).fold(survey.next_file, u32::max);
     let files = Files::new(disk, Arc::clone(&health), existing, next_file);
     let log = Log::new(segments, health, survey.end, control.epoch + 1, sizes.log_ring)?;
-    let pages = Pages::new(files, log, sizes.frames)?;
+    let pages = Pages::new(files, log, sizes)?;
     redo::apply(&pages, &control, survey.end, progress)?;
     pages.log.segments.only_write();
     let found = unfinished::find(&pages, &control, &survey)?;
 
     let settled = found.transactions.keys().next().copied().unwrap_or(found.next_id);
-    let (mut small, large): (Vec<_>, Vec<_>) =
+    let (small, large): (Vec<_>, Vec<_>) =
         found.transactions.values().partition(|tx| tx.is_urgent());
     let slots = Slots::default();
     let engine = Engine {
         pages,
         marks: Marks::new(Moment { settled, visible: survey.end }),
         commits: CommitTable::new(found.next_id, found.transactions.keys().copied()),
-        undo: UndoSpace::new(found.undo_pages),
+        undo: found.undo,
         locks: Locks::new(),
         certifier: Padded::default(),
         cleaner: Cleaner::new(
-            large.iter().rev().map(|tx: &unfinished::Unfinished| tx.trail).collect(),
+            large.iter().rev().map(|tx: &unfinished::Unfinished| tx.trail()).collect(),
         ),
-        checkpointer: Checkpointer::new(control.sequence, other_copy, slots.take()),
+        checkpointer: Checkpointer::new(
+            control.sequence,
+            other_copy,
+            slots.take(),
+            sizes.io_threads > 0,
+        ),
         slots,
         room: Padded::default(),
         schema_version: Padded::default(),
@@ -106,16 +105,16 @@ pub(crate) fn open(
         return Err(error);
     }
     engine.checkpoint()?;
-    for tx in &mut small {
-        block_on(tx.trail.abort_some(&engine, usize::MAX, Mode::Block))?;
+    for tx in small {
+        block_on(tx.trail().abort_some(&engine, usize::MAX, Mode::Block))?;
     }
     block_on(remove_orphans(&engine))?;
     Ok(engine)
 }
 
 /// Removes the files that mean nothing after a restart, and returns the other files of pages.
-fn lasting_files(disk: &dyn Disk) -> Result<HashSet<FileId>> {
-    let mut lasting = HashSet::new();
+fn lasting_files(disk: &dyn Disk) -> Result<BTreeSet<FileId>> {
+    let mut lasting = BTreeSet::new();
     for name in disk.names()? {
         match name {
             Name::Pages(file) if !files::is_transient(file) => _ = lasting.insert(file),
@@ -127,7 +126,7 @@ fn lasting_files(disk: &dyn Disk) -> Result<HashSet<FileId>> {
 }
 
 async fn remove_orphans(engine: &Engine) -> Result<()> {
-    let mut owned = HashSet::from([UNDO, DIRECTORY]);
+    let mut owned = BTreeSet::from([UNDO, DIRECTORY]);
     let (view, mut scan) =
         (View::of(engine.marks.now()), Scan::new(DIRECTORY, Span::new(&[], None)));
     while scan.advance(engine, &view, Direction::Forward, Mode::Block).await? {

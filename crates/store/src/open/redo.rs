@@ -1,6 +1,6 @@
 //! Reading the log from the last checkpoint: once to learn what is in it, and once to apply it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use quietline_pool::{Exclusive, Lsn, PageId};
 use quietline_sync::block_on;
@@ -18,6 +18,7 @@ use crate::{Error, Result};
 
 /// Bytes of log between two reports of progress.
 const REPORT_EVERY: u64 = 4 << 20;
+const IDS_PER_BLOCK: u64 = 64 * 64;
 
 pub(super) struct Survey {
     pub(super) end: Lsn,
@@ -25,13 +26,14 @@ pub(super) struct Survey {
     pub(super) next_file: u32,
     /// The undo pages that may hold records still needed.
     pub(super) undo: Blocks,
-    /// The ids that committed, 64 to a word.
-    committed: HashMap<u64, u64>,
+    /// The ids that committed, a bit each, in blocks of [`IDS_PER_BLOCK`].
+    committed: BTreeMap<u64, Box<[u64; 64]>>,
 }
 
 impl Survey {
     pub(super) fn has_commit(&self, TxId(id): TxId) -> bool {
-        self.committed.get(&(id / 64)).is_some_and(|word| word >> (id % 64) & 1 != 0)
+        let block = self.committed.get(&(id / IDS_PER_BLOCK));
+        block.is_some_and(|block| block[(id / 64 % 64) as usize] >> (id % 64) & 1 != 0)
     }
 }
 
@@ -42,7 +44,7 @@ pub(super) fn survey(segments: &Segments, control: &Control) -> Result<Survey> {
         next_id,
         next_file,
         undo: control.undo.clone(),
-        committed: HashMap::new(),
+        committed: BTreeMap::new(),
     };
     let mut reader = Reader::new(segments, redo, control.epoch);
     while let Some(record) = reader.next()? {
@@ -50,7 +52,9 @@ pub(super) fn survey(segments: &Segments, control: &Control) -> Result<Survey> {
             Kind::Padding => {}
             Kind::Commit => {
                 let id = Fields(record.body).u64().ok_or_else(|| malformed(record.end))?;
-                *survey.committed.entry(id / 64).or_default() |= 1 << (id % 64);
+                let block = survey.committed.entry(id / IDS_PER_BLOCK);
+                block.or_insert_with(|| Box::new([0; 64]))[(id / 64 % 64) as usize] |=
+                    1 << (id % 64);
                 survey.next_id = survey.next_id.max(TxId(id.saturating_add(1)));
             }
             Kind::Edit => {

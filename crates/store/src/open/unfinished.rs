@@ -13,10 +13,11 @@ use crate::Result;
 use crate::control::Control;
 use crate::files::{DIRECTORY, UNDO};
 use crate::mvcc::TxId;
-use crate::mvcc::undo::Undo;
-use crate::mvcc::undo_space::UndoPage;
+use crate::mvcc::undo::{Undo, UndoPtr};
+use crate::mvcc::undo_space::{UndoPage, UndoSpace};
 use crate::pages::{PAGE_SIZE, Pages};
 use crate::rollback::Trail;
+use crate::stream::Stream;
 use crate::wait::Mode;
 
 /// The most writes that opening waits to have rolled back, for one transaction.
@@ -24,12 +25,17 @@ const URGENT_WRITES: u64 = if cfg!(test) { 8 } else { 10_000 };
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Unfinished {
-    pub(super) trail: Trail,
+    tx: TxId,
+    last: UndoPtr,
     writes: u64,
     changed_tables: bool,
 }
 
 impl Unfinished {
+    pub(super) fn trail(&self) -> Trail {
+        Trail::new(self.tx, self.last)
+    }
+
     /// Whether to roll it back before the store opens. Which files to keep depends on the directory.
     pub(super) fn is_urgent(&self) -> bool {
         self.changed_tables || self.writes <= URGENT_WRITES
@@ -38,19 +44,19 @@ impl Unfinished {
 
 pub(super) struct Found {
     pub(super) transactions: BTreeMap<TxId, Unfinished>,
-    pub(super) undo_pages: Vec<UndoPage>,
+    pub(super) undo: UndoSpace,
     pub(super) next_id: TxId,
 }
 
 pub(super) fn find(pages: &Pages, control: &Control, survey: &Survey) -> Result<Found> {
     let mut found =
-        Found { transactions: BTreeMap::new(), undo_pages: Vec::new(), next_id: survey.next_id };
+        Found { transactions: BTreeMap::new(), undo: UndoSpace::new(), next_id: survey.next_id };
     let ended = |id| {
         survey.has_commit(id) || id < control.next_id && control.running.binary_search(&id).is_err()
     };
-    let mut copy = vec![0; PAGE_SIZE];
+    let (mut copy, mut stream) = (vec![0; PAGE_SIZE], Stream::default());
     for block in survey.undo.iter() {
-        block_on(pages.retry(Mode::Block, || {
+        block_on(stream.retry(pages, Mode::Block, || {
             pages.read(PageId::new(UNDO, block), |page| page.read(0, &mut copy))
         }))?;
         let mut last_id = TxId::NONE;
@@ -62,11 +68,11 @@ pub(super) fn find(pages: &Pages, control: &Control, survey: &Survey) -> Result<
             let tx = found.transactions.entry(undo.tx).or_default();
             tx.changed_tables |= undo.file == DIRECTORY;
             if undo.number > tx.writes {
-                (tx.writes, tx.trail) = (undo.number, Trail { tx: undo.tx, last: undo.at });
+                (tx.writes, tx.tx, tx.last) = (undo.number, undo.tx, undo.at);
             }
         }
         found.next_id = found.next_id.max(TxId(last_id.0.saturating_add(1)));
-        found.undo_pages.push(UndoPage::closed(block, last_id));
+        found.undo.adopt(UndoPage::closed(block, last_id));
     }
     Ok(found)
 }

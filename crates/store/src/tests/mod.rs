@@ -36,10 +36,9 @@ fn scale() -> u64 {
 
 /// A store with a tiny pool and log. With no `jobs`, nothing happens unless the test does it.
 fn open_small(disk: Arc<dyn Disk>, frames: usize, jobs: &'static [Job]) -> Result<Database> {
-    Database::start(
-        open::open(disk, Sizes { frames, log_ring: MIN_RING, max_log: 2 << 20 }, &|_, _| {})?,
-        jobs,
-    )
+    let io_threads = if jobs.is_empty() { 0 } else { 16 };
+    let sizes = Sizes { frames, io_threads, log_ring: MIN_RING, max_log: 2 << 20 };
+    Database::start(open::open(disk, sizes, &|_, _| {})?, jobs)
 }
 
 fn in_memory(frames: usize, jobs: &'static [Job]) -> Database {

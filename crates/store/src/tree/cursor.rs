@@ -5,10 +5,13 @@
 
 use std::ops::Range;
 
+use quietline_pool::Optimistic;
+
 use super::node::SLOTS;
 use super::{Node, Seek, Slot, Tree};
 use crate::buffer::Buffer;
 use crate::pages::PAGE_SIZE;
+use crate::stream::Window;
 use crate::wait::Attempt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +34,14 @@ impl Span {
 
     pub(crate) fn upper(&self) -> Option<&[u8]> {
         self.upper.as_ref().map(|upper| upper.as_slice())
+    }
+
+    /// The leaf at the end that a walk in this direction starts from.
+    fn end(&self, direction: Direction) -> Seek<'_> {
+        match direction {
+            Direction::Forward => Seek::At(&self.lower),
+            Direction::Backward => Seek::Before(self.upper()),
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -109,10 +120,7 @@ impl Cursor {
         }
         self.heading = None;
         let (left, copy) = (&self.left, &mut self.leaf);
-        let seek = match direction {
-            Direction::Forward => Seek::At(&left.lower),
-            Direction::Backward => Seek::Before(left.upper()),
-        };
+        let seek = left.end(direction);
         copy.resize(PAGE_SIZE, 0);
         self.entries = tree.read_leaf(seek, |node| {
             let place = |key| node.search(key).unwrap_or_else(|index| index);
@@ -138,6 +146,33 @@ impl Cursor {
         })?;
         self.heading = Some(direction);
         Ok(true)
+    }
+
+    /// The leaf that [`Cursor::refill`] has just missed, and those after it that share its parent and may
+    /// hold keys of the span: `len` in all, at most. It is only a hint, and empty if the parent is missing.
+    pub(crate) fn upcoming(&self, tree: Tree<'_>, direction: Direction, len: usize) -> Window {
+        let seek = self.left.end(direction);
+        let Ok(path) = tree.descend::<Optimistic<'_>>(seek, 1) else { return Window::new() };
+        let parent = Node::new(path.node.page());
+        // The far end may lie outside the parent, where only its fences can place it.
+        let Span { lower, .. } = &self.left;
+        let first = if parent.compare_lower(lower).is_lt() { parent.route(lower) } else { 0 };
+        let inside = self.left.upper().filter(|upper| parent.compare_upper(upper).is_gt());
+        let last = parent.follow(Seek::Before(inside));
+        let children = match direction {
+            Direction::Forward => parent.follow(seek)..=last,
+            Direction::Backward => first..=parent.follow(seek),
+        };
+        let leaves = children.map(|index| tree.page(parent.child(index)));
+        let window = match direction {
+            Direction::Forward => leaves.take(len).collect(),
+            Direction::Backward => leaves.rev().take(len).collect(),
+        };
+        if parent.header.level == 1 && path.node.validate().is_ok() {
+            window
+        } else {
+            Window::new()
+        }
     }
 
     /// Moves the end to the copied leaf's fence. Returns `false` if the span ends within the leaf.

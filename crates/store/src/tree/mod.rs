@@ -53,6 +53,20 @@ pub(crate) enum Seek<'k> {
     Before(Option<&'k [u8]>),
 }
 
+impl<B: Bytes> Node<B> {
+    /// The index of the entry that leads on to the node that is sought.
+    #[inline]
+    fn follow(&self, seek: Seek<'_>) -> usize {
+        match seek {
+            Seek::At(key) => self.route(key),
+            Seek::Before(Some(key)) => {
+                self.search(key).unwrap_or_else(|after| after).saturating_sub(1)
+            }
+            Seek::Before(None) => self.count().saturating_sub(1),
+        }
+    }
+}
+
 /// A guard that a descent can use, so that one descent serves optimistic and patient readers.
 trait Visit<'a>: Sized {
     fn visit(pool: &'a Pool, id: PageId) -> Result<Self, Miss>;
@@ -154,13 +168,7 @@ impl<'a> Tree<'a> {
             if node.header.level <= level {
                 return Ok(path);
             }
-            let index = match seek {
-                Seek::At(key) => node.route(key),
-                Seek::Before(Some(key)) => {
-                    node.search(key).unwrap_or_else(|after| after).saturating_sub(1)
-                }
-                Seek::Before(None) => node.count().saturating_sub(1),
-            };
+            let index = node.follow(seek);
             (id, expected) = (self.page(node.child(index)), Some(node.header.level - 1));
             if node.header.level == 1 {
                 self.pages.pool.warm(id, TYPICAL_SLOTS);

@@ -6,6 +6,7 @@ use super::space::{self, Chain, Space};
 use super::{Bytes, Tree};
 use crate::edit::Edit;
 use crate::pages::{KIND_OFFSET, KIND_WORD, PAGE_SIZE, damaged};
+use crate::stream::Stream;
 use crate::wait::{Attempt, Mode, Pace};
 use crate::{MAX_VALUE_LEN, Result};
 
@@ -83,6 +84,7 @@ impl<'a> Tree<'a> {
         &self,
         value: Overflow,
         out: &mut Vec<u8>,
+        stream: &mut Stream,
         mode: Mode,
     ) -> Result<()> {
         out.clear();
@@ -97,7 +99,7 @@ impl<'a> Tree<'a> {
                 })?;
                 next.ok_or_else(|| damaged(id, "it is not part of a large value"))
             };
-            block = self.pages.retry(mode, read).await?;
+            block = stream.retry(self.pages, mode, read).await?;
             pace.step(mode).await;
         }
         Ok(())

@@ -1,6 +1,6 @@
 //! Splitting a node that has no room.
 
-use quietline_pool::Optimistic;
+use quietline_pool::{Optimistic, PageId};
 
 use super::draft::{Draft, Fences};
 use super::space::Space;
@@ -11,21 +11,28 @@ use crate::wait::Attempt;
 /// The payload of an inner entry: a block number.
 const CHILD_LEN: usize = 4;
 
+enum Split {
+    Done { filled: Option<PageId> },
+    ParentFull { fence: Vec<u8> },
+}
+
 impl Tree<'_> {
     /// Splits one node on the way to room for an entry in the leaf of `key`, unless it has room.
     /// The caller tries its change again, and calls again if it must.
-    pub(crate) fn make_room(&self, key: &[u8], payload_len: usize) -> Attempt<()> {
-        let mut wanted = Some((key.to_vec(), payload_len));
-        let mut level = 0;
-        while let Some((key, payload_len)) = wanted {
-            wanted = self.split(&key, payload_len, level)?.map(|fence| (fence, CHILD_LEN));
+    ///
+    /// Returns the leaf that a run of ascending inserts has filled and moved on from, if any.
+    pub(crate) fn make_room(&self, key: &[u8], payload_len: usize) -> Attempt<Option<PageId>> {
+        let (mut key, mut payload_len, mut level) = (key.to_vec(), payload_len, 0);
+        loop {
+            match self.split(&key, payload_len, level)? {
+                Split::Done { filled } => return Ok(filled),
+                Split::ParentFull { fence } => (key, payload_len) = (fence, CHILD_LEN),
+            }
             level += 1;
         }
-        Ok(())
     }
 
-    /// Returns the new fence instead if the parent has no room for it.
-    fn split(&self, key: &[u8], payload_len: usize, level: u8) -> Attempt<Option<Vec<u8>>> {
+    fn split(&self, key: &[u8], payload_len: usize, level: u8) -> Attempt<Split> {
         let Path { parent, node } = self.descend::<Optimistic<'_>>(Seek::At(key), level)?;
         let parent = parent
             .map(|(parent, index)| parent.upgrade().map(|parent| (parent, index)))
@@ -33,16 +40,17 @@ impl Tree<'_> {
         let guard = node.upgrade()?;
         let node = Node::new(guard.page());
         if node.header.level != level || node.free() >= node.entry_size(key, payload_len) {
-            return Ok(None);
+            return Ok(Split::Done { filled: None });
         }
 
         let draft = Draft::of(node);
-        let cut = choose_cut(&draft, preferred_cut(&draft, &node, key));
+        let ascending = ascending_cut(&draft, &node, key);
+        let cut = choose_cut(&draft, ascending.unwrap_or_else(|| middle_cut(&draft, &node)));
         let fence = draft.boundary(cut);
         if let Some((parent, _)) = &parent {
             let parent = Node::new(parent.page());
             if parent.free() < parent.entry_size(fence, CHILD_LEN) {
-                return Ok(Some(fence.to_vec()));
+                return Ok(Split::ParentFull { fence: fence.to_vec() });
             }
         }
         let (left_fences, right_fences) = halves(&draft, cut);
@@ -73,22 +81,25 @@ impl Tree<'_> {
                 left
             }
         };
+        let filled = (level == 0 && ascending.is_some()).then(|| left.id());
         edit.page(left).replace(&left_image);
         edit.page(right).replace(&right_image);
         space.save(&mut edit);
         edit.finish()?;
-        Ok(None)
+        Ok(Split::Done { filled })
     }
 }
 
-/// In the middle, unless inserts are ascending: then where they are, which leaves full pages behind.
-fn preferred_cut(draft: &Draft, node: &Node<impl super::Bytes>, key: &[u8]) -> usize {
+/// Where the inserts are, if they are ascending. Cutting there leaves full pages behind.
+fn ascending_cut(draft: &Draft, node: &Node<impl super::Bytes>, key: &[u8]) -> Option<usize> {
     let (len, leaf) = (draft.len(), draft.level == 0);
-    if let Err(index) = node.search(key)
-        && (index == len || leaf && index == node.header.next_insert.into() && index >= len / 2)
-    {
-        return index;
-    }
+    node.search(key).err().filter(|&index| {
+        index == len || leaf && index == node.header.next_insert.into() && index >= len / 2
+    })
+}
+
+fn middle_cut(draft: &Draft, node: &Node<impl super::Bytes>) -> usize {
+    let (len, leaf) = (draft.len(), draft.level == 0);
     let size = |index| draft.entry_size(index, 0, node.header.prefix.into());
     let mut half = (0..draft.len()).map(size).sum::<usize>() / 2;
     let passes_half = |&index: &usize| {

@@ -3,7 +3,7 @@
 //! The row is locked first, so that the pages are not written in vain. They take many edits, and an
 //! undo record tracks the chain as it grows: whatever cuts the write short, rolling back frees it.
 
-use quietline_pool::FileId;
+use quietline_pool::{FileId, PageId};
 
 use super::Work;
 use super::write::{Action, Basis, Placement, Verdict, Write};
@@ -66,6 +66,8 @@ impl Work<'_> {
                 })
             };
             chain = engine.edit(mode, prepend).await?;
+            let written = PageId::new(file, chain.first);
+            self.writer().trail.stream.leave_behind(&engine.pages, written, mode).await;
             pace.step(mode).await;
         }
         Ok(chain)

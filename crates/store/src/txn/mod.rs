@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use quietline_pool::Lsn;
-use quietline_sync::block_on;
 
 pub(crate) use tables::Load;
 use tables::TreeChange;
@@ -27,7 +26,7 @@ use crate::mvcc::undo_space::UndoPage;
 use crate::mvcc::view::View;
 use crate::rollback::Trail;
 use crate::serializable::{ReadSet, WriteSet};
-use crate::wait::Mode;
+use crate::wait::{Mode, Stall};
 use crate::{Error, Result};
 
 /// What a transaction sees of those that run beside it. At every level a write waits for the row's
@@ -141,9 +140,6 @@ impl<'a> Work<'a> {
     pub(crate) fn statement(&mut self) -> Result<(Lease, View, Option<Arc<ReadSet>>)> {
         self.engine.health().check_open()?;
         self.state.started = true;
-        if self.state.writer.is_some() {
-            self.raise_barrier()?;
-        }
         let (lease, moment) = match self.state.isolation {
             Isolation::ReadCommitted => {
                 let lease = self.lease.another();
@@ -153,9 +149,15 @@ impl<'a> Work<'a> {
             Isolation::Snapshot | Isolation::Serializable => (self.lease.clone(), self.moment()),
         };
         let serializable = self.state.isolation == Isolation::Serializable;
+        let mut view = self.state.view(moment);
+        if let Some(writer) = &mut self.state.writer {
+            writer.barrier = writer.writes;
+            // Writes that are still to be taken back are hidden, so that a read never waits for that.
+            view.own_writes = writer.unwind_to.map_or(writer.writes, |savepoint| savepoint.writes);
+        }
         Ok((
             lease,
-            self.state.view(moment),
+            view,
             serializable.then(|| Arc::clone(self.state.reads.get_or_insert_default())),
         ))
     }
@@ -210,13 +212,6 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
-    fn raise_barrier(&mut self) -> Result<()> {
-        block_on(self.unwind())?;
-        let writer = self.writer();
-        writer.barrier = writer.writes;
-        Ok(())
-    }
-
     /// The transaction's one snapshot.
     #[inline]
     fn moment(&mut self) -> Moment {
@@ -246,13 +241,18 @@ impl<'a> Work<'a> {
 
     /// The transaction's id, which it gets here if it has none.
     #[inline]
-    fn id(&mut self) -> Result<TxId> {
+    async fn id(&mut self) -> Result<TxId> {
         if let Some(writer) = &self.state.writer {
             return Ok(writer.trail.tx);
         }
         self.engine.health().check_open()?;
         self.engine.health().check()?;
-        let tx = self.engine.commits.begin(&self.engine.pages)?;
+        let Engine { pages, commits, .. } = self.engine;
+        let tx = match commits.begin(pages) {
+            Ok(tx) => tx,
+            Err(Stall::Fail(error)) => return Err(*error),
+            Err(_) => Box::pin(pages.retry(self.mode, || commits.begin(pages))).await?,
+        };
         if self.state.moment.is_none() {
             self.engine.marks.pin(&self.slot.pin);
         }

@@ -56,10 +56,12 @@ impl Load {
         pushed.inspect_err(|error| self.builder = Err(error.clone()))
     }
 
-    fn finish(&mut self) -> Result<FileId> {
+    /// Makes the tree durable. It runs on an I/O thread for callers who await, so it owns the load.
+    fn finish(mut self) -> Result<(Load, FileId)> {
         std::mem::replace(&mut self.builder, Err(Error::Closed))?.finish()?;
         self.lease.engine().pages.files.disk.sync_names()?;
-        self.file.ok_or(Error::Closed)
+        let file = self.file.ok_or(Error::Closed)?;
+        Ok((self, file))
     }
 }
 
@@ -112,7 +114,7 @@ impl Work<'_> {
     }
 
     async fn queue_for_table(&mut self, table: TableId, lock: TableLock) -> Result<()> {
-        let mut request = Request::new(self.engine, self.id()?, self.state.lock_timeout);
+        let mut request = Request::new(self.engine, self.id().await?, self.state.lock_timeout);
         while !request.table_turn(self.slot, table, lock)? {
             request.wait().await?;
         }
@@ -126,7 +128,7 @@ impl Work<'_> {
     #[inline]
     pub(super) async fn open_for_writing(&mut self, table: &Handle) -> Result<FileId> {
         self.lock_table(table, TableLock::Shared).await?;
-        self.id()?;
+        self.id().await?;
         self.state.started = true;
         let file = table.locate(self.engine, &self.newest()?, self.mode).await?.file;
         if self.state.isolation != Isolation::ReadCommitted {
@@ -148,12 +150,12 @@ impl Work<'_> {
         }
         let exists = || Error::TableExists { name: name.to_owned() };
         self.unwind().await?;
-        self.id()?;
+        self.id().await?;
         if Listing::find(self.engine, &self.newest()?, name, self.mode).await?.is_some() {
             return Err(exists());
         }
-        let mut load = self.start_load()?;
-        let file = load.finish()?;
+        let load = self.start_load().await?;
+        let (load, file) = self.engine.pages.on_disk(self.mode, || load.finish()).await?;
         let listing = Listing { id: TableId(file.0.into()), file, types };
         if !self.list(name, Action::Insert(&listing.to_bytes()), Some(load), None).await? {
             return Err(exists());
@@ -168,16 +170,17 @@ impl Work<'_> {
 
     pub(crate) async fn begin_load(&mut self, table: &Handle) -> Result<Load> {
         self.take_table(table).await?;
-        self.start_load()
+        self.start_load().await
     }
 
     /// Makes the loaded tree the table's.
-    pub(crate) async fn finish_load(&mut self, table: &Handle, mut load: Load) -> Result<()> {
+    pub(crate) async fn finish_load(&mut self, table: &Handle, load: Load) -> Result<()> {
         if load.lease.serial() != self.lease.serial() {
             return Err(Error::Misuse { reason: "the loader belongs to another transaction" });
         }
         let old = self.take_table(table).await?;
-        let (dropped, listing) = (old.file, Listing { file: load.finish()?, ..old });
+        let (load, file) = self.engine.pages.on_disk(self.mode, || load.finish()).await?;
+        let (dropped, listing) = (old.file, Listing { file, ..old });
         self.list(&table.name, Action::Put(&listing.to_bytes()), Some(load), Some(dropped))
             .await
             .map(drop)
@@ -190,15 +193,13 @@ impl Work<'_> {
         listing.filter(|listing| listing.id == table.id).ok_or_else(|| table.missing())
     }
 
-    fn start_load(&mut self) -> Result<Load> {
-        let writer = self.id()?;
-        let (id, file) = self.engine.pages.files.create()?;
-        Ok(Load {
-            lease: self.lease.clone(),
-            writer,
-            file: Some(id),
-            builder: Ok(Builder::new(id, file)),
-        })
+    async fn start_load(&mut self) -> Result<Load> {
+        let (writer, lease) = (self.id().await?, self.lease.clone());
+        let create = move || {
+            let (id, file) = lease.engine().pages.files.create()?;
+            Ok(Load { lease, writer, file: Some(id), builder: Ok(Builder::new(id, file)) })
+        };
+        self.engine.pages.on_disk(self.mode, create).await
     }
 
     /// Writes a table's row in the directory. Returns `false` if an insert finds one there.

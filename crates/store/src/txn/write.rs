@@ -1,10 +1,11 @@
 //! Writing one row: getting its turn, and then all that it may have to wait for.
 
-use quietline_pool::{FileId, Lsn};
+use quietline_pool::{FileId, Lsn, PageId};
 
 use super::verdict::{Arrival, Decision, Fate};
 use super::{Isolation, Savepoint, Work};
 use crate::directory::{Handle, Located};
+use crate::files::UNDO;
 use crate::locks::{Request, Turn};
 use crate::mvcc::commit_table::Status;
 use crate::mvcc::row::Row;
@@ -110,7 +111,9 @@ impl Work<'_> {
             && (matches!(action, Action::Lock) || matches!(verdict, Verdict::Newer(..)))
             && let Some(overflow) = row.overflow(stored)
         {
-            Box::pin(self.engine.tree(file).read_overflow(overflow, stored, self.mode)).await?;
+            let (tree, mode) = (self.engine.tree(file), self.mode);
+            Box::pin(tree.read_overflow(overflow, stored, &mut self.writer().trail.stream, mode))
+                .await?;
         }
         Ok(verdict)
     }
@@ -198,23 +201,23 @@ impl Work<'_> {
 
     async fn take_turn(&mut self, write: Write<'_>, stored: &mut Vec<u8>) -> Result<Turned> {
         let (engine, mode) = (self.engine, self.mode);
-        let mut request = Request::new(engine, self.id()?, self.state.lock_timeout);
+        let mut request = Request::new(engine, self.writer().trail.tx, self.state.lock_timeout);
         loop {
             engine.admit(mode).await?;
             match self.try_write(write, &mut request, stored) {
                 Ok(Step::Finish(turned)) => return Ok(turned),
                 Ok(Step::Wait) => request.wait().await?,
                 Ok(Step::NeedUndoPage) => Box::pin(self.turn_undo_page()).await?,
-                Ok(Step::NeedLeafRoom(len)) => {
-                    engine.edit(mode, || engine.tree(write.file).make_room(write.key, len)).await?;
-                }
+                Ok(Step::NeedLeafRoom(len)) => Box::pin(self.split_leaf(write, len)).await?,
                 Ok(Step::Conflict(position)) => {
                     if !Box::pin(self.move_snapshot(position)).await? {
                         drop(request);
                         return Err(Box::pin(self.conflict(position)).await);
                     }
                 }
-                Err(stall) => engine.pages.resolve(stall, mode).await?,
+                Err(stall) => {
+                    self.writer().trail.stream.resolve(&engine.pages, stall, mode).await?
+                }
             }
         }
     }
@@ -231,6 +234,15 @@ impl Work<'_> {
         }
     }
 
+    async fn split_leaf(&mut self, write: Write<'_>, len: usize) -> Result<()> {
+        let (engine, mode) = (self.engine, self.mode);
+        let split = || engine.tree(write.file).make_room(write.key, len);
+        if let Some(filled) = engine.edit(mode, split).await? {
+            self.writer().trail.stream.leave_behind(&engine.pages, filled, mode).await;
+        }
+        Ok(())
+    }
+
     pub(super) async fn turn_undo_page(&mut self) -> Result<()> {
         self.engine.help_cleaner(self.mode).await?;
         let engine = self.engine;
@@ -238,6 +250,8 @@ impl Work<'_> {
         if let Some(full) = self.writer().undo_page.replace(fresh) {
             self.engine.undo.retire(full);
             self.engine.cleaner.worker.nudge();
+            let (full, mode) = (PageId::new(UNDO, full.block), self.mode);
+            self.writer().trail.stream.leave_behind(&engine.pages, full, mode).await;
         }
         Ok(())
     }
