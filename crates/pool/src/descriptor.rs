@@ -7,6 +7,10 @@ use quietline_sync::{Latch, VersionLatch};
 use crate::PageId;
 use crate::page_table::LinkCell;
 
+/// Names the write-back latches in wait statistics.
+#[derive(Debug, Default)]
+pub(crate) struct WriteBack;
+
 /// One cache line, so that work on one frame never disturbs the readers of another.
 #[derive(Debug, Default)]
 #[repr(C, align(64))]
@@ -18,7 +22,7 @@ pub(crate) struct Descriptor {
     /// The next frame in the page table's chain.
     pub(crate) link: LinkCell,
     /// Held from before a dirty page is copied until the copy is in storage.
-    pub(crate) write_back: Latch<()>,
+    pub(crate) write_back: Latch<WriteBack>,
     /// The next frame in the free list.
     pub(crate) next_free: AtomicU32,
     /// The length of the free list from this frame on.

@@ -43,7 +43,8 @@ impl FileStorage {
     pub fn open(path: impl AsRef<Path>, page_size: usize) -> io::Result<FileStorage> {
         let path = std::path::absolute(path)?;
         let lock = label(&path, page_size).map_err(|error| naming(&path, &error))?;
-        let (files, syncing) = Default::default();
+        let files = Latch::named("storage files", BTreeMap::new());
+        let syncing = Latch::named("storage sync", false);
         Ok(FileStorage(Arc::new(Directory { path, page_size, files, syncing, _lock: lock })))
     }
 

@@ -40,7 +40,10 @@ struct Reply<T> {
 
 impl IoThreads {
     pub(crate) fn new(most: usize) -> IoThreads {
-        IoThreads { state: Arc::default(), most }
+        IoThreads {
+            state: Arc::new(Padded::new(Latch::named("I/O queue", State::default()))),
+            most,
+        }
     }
 
     /// With no threads, the caller does the work.

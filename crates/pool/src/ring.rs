@@ -18,7 +18,8 @@ const MAX_FRAMES: usize = 256;
 ///
 /// [`add`](Ring::add) each page that the work is about to bring into the pool, call
 /// [`recycle`](Ring::recycle), and then load, prefetch or create the page as usual. Leave out the
-/// pages that are [there already](Pool::contains), since others may need them.
+/// pages that are [there already](Pool::contains), since others may need them. An operation that
+/// needs several pages at once recycles only before the first, lest it free one to load the next.
 ///
 /// Work that brings in under a 64th of the pool is not held to a ring, and neither is any while the
 /// pool has frames to spare. A ring holds no frame and no latch: it can be kept for any time, and

@@ -7,7 +7,7 @@ use quietline_sync::atomic::Ordering::Relaxed;
 use quietline_sync::{LatchWriteGuard, VersionReadGuard};
 
 use crate::bounce::Bounce;
-use crate::descriptor::Descriptor;
+use crate::descriptor::{Descriptor, WriteBack};
 use crate::frames::Frames;
 use crate::id::FrameId;
 use crate::per_thread::Word;
@@ -16,7 +16,7 @@ use crate::{Error, Lsn, MAX_RUN, Page, PageId, seal};
 /// A dirty page that is about to be copied.
 struct Source<'a> {
     frame: FrameId,
-    write_back: LatchWriteGuard<'a, ()>,
+    write_back: LatchWriteGuard<'a, WriteBack>,
     shared: VersionReadGuard<'a>,
 }
 
@@ -24,7 +24,7 @@ struct Source<'a> {
 struct InFlight<'a> {
     descriptor: &'a Descriptor,
     arrived: bool,
-    _write_back: LatchWriteGuard<'a, ()>,
+    _write_back: LatchWriteGuard<'a, WriteBack>,
 }
 
 impl Drop for InFlight<'_> {

@@ -89,7 +89,8 @@ fn threads_that_evict_all_the_time_lose_no_write_and_see_no_torn_page() {
         let threads: Vec<_> = (0..8).map(|seed| scope.spawn(move || work(seed))).collect();
         threads.into_iter().map(|thread| thread.join().unwrap()).sum()
     });
-    pool.flush(|_| true).unwrap();
+    pool.flush_all().unwrap();
+    assert!(!shelf.state().ahead_of_log);
     let reopened = Pool::new(shelf, SIZE, 4).unwrap();
     assert_eq!(
         (0..PAGES).map(|block| exclusive(&reopened, block).page().word(4)).sum::<u64>(),
@@ -139,13 +140,6 @@ fn a_discarded_page_is_never_written_and_frees_its_frame() {
     pool.flush(|_| true).unwrap();
     assert!(pool.optimistic(id(0)).is_ok());
     assert_eq!(shelf.state().writes, 0);
-}
-
-#[test]
-fn with_every_frame_held_a_load_fails_clearly() {
-    let (pool, _) = pool(3, 2);
-    let _held = [exclusive(&pool, 0), exclusive(&pool, 1)];
-    assert!(matches!(pool.load(id(2)), Err(Error::Exhausted { frames: 2 })));
 }
 
 #[test]

@@ -61,13 +61,10 @@ impl Checkpointer {
         may_pause: bool,
     ) -> Checkpointer {
         Checkpointer {
-            state: Padded::new(Latch::new(State {
-                sequence,
-                first_copy,
-                slot,
-                running: Vec::new(),
-                next_id: TxId::NONE,
-            })),
+            state: Padded::new(Latch::named(
+                "checkpoint",
+                State { sequence, first_copy, slot, running: Vec::new(), next_id: TxId::NONE },
+            )),
             waiting: Padded::default(),
             hurry: Signal::default(),
             may_pause,

@@ -57,8 +57,9 @@ impl Cleaner {
     pub(crate) fn new(unfinished: Vec<Trail>) -> Cleaner {
         let state =
             State { horizon: TxId::NONE, pause: MIN_PAUSE, unfinished, stream: Stream::default() };
-        let state = Padded::new(Latch::new(state));
-        let (doomed, behind, steps, worker) = Default::default();
+        let state = Padded::new(Latch::named("cleaner", state));
+        let doomed = Padded::new(Latch::named("dropped files", Vec::new()));
+        let (behind, steps, worker) = Default::default();
         Cleaner { state, doomed, behind, steps, worker }
     }
 

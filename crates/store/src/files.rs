@@ -70,12 +70,13 @@ impl Files {
         existing: BTreeSet<FileId>,
         next: u32,
     ) -> Files {
-        let table = Latch::new(Table { existing, open: BTreeMap::new(), closed: false });
+        let table =
+            Latch::named("file table", Table { existing, open: BTreeMap::new(), closed: false });
         Files {
             disk,
             health,
             table: Padded::new(table),
-            opening: Padded::default(),
+            opening: Padded::new(Latch::named("file opening", 0)),
             next: AtomicU32::new(next),
         }
     }
@@ -219,7 +220,8 @@ impl Files {
             false => return Err(Error::corrupt("the store", format!("{name} is missing"))),
         };
         let len = AtomicU64::new(file.len().during("measure", name)?);
-        let (unsynced, syncing, extending) = Default::default();
+        let unsynced = AtomicBool::new(false);
+        let (syncing, extending) = (Latch::named("file sync", ()), Latch::named("file growth", ()));
         *opened += 1;
         let open = Arc::new(OpenFile { file, len, serial: *opened, unsynced, syncing, extending });
         let mut table = self.table.write();

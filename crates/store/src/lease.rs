@@ -45,7 +45,10 @@ pub(crate) struct Seats {
 
 impl Seats {
     pub(crate) fn new() -> Seats {
-        Seats { all: Padded::new(Latch::new(Some(Vec::new()))), spare: Arc::default() }
+        Seats {
+            all: Padded::new(Latch::named("seats", Some(Vec::new()))),
+            spare: Arc::new(Latch::named("spare seats", Vec::new())),
+        }
     }
 
     /// From now on, a seat lives only as long as its lease.

@@ -24,9 +24,10 @@
 //! # Ok::<(), quietline::Error>(())
 //! ```
 //!
-//! Handles, transactions and iterators are owned and `Send`. Each call on rows, tables, locks and
-//! commits that can wait has a twin ending in `_async`, which needs no particular runtime. Only
-//! [`Loader::push`], scratch files and the calls on a [`Database`] block on the disk.
+//! Handles, transactions and iterators are owned and `Send`. Each call that can wait, except
+//! opening, has a twin ending in `_async`, which needs no particular runtime and leaves the disk to
+//! other threads. A drop cannot be awaited, so end a transaction that has written, and close the store,
+//! with those.
 //!
 //! A thread that holds two transactions can make one wait for the other. No deadlock is detected
 //! then, since the holder is not waiting for a lock: use [`Transaction::set_lock_timeout`].
@@ -74,6 +75,7 @@ pub use encoding::Serde;
 pub use encoding::{EncodingError, Key, KeyPrefix, KeyRange, Value};
 pub use error::{Error, Result};
 pub use locks::TableLock;
+pub use quietline_pool::Statistics as PoolStatistics;
 pub use txn::{Isolation, Savepoint};
 
 /// The most bytes in an encoded key.

@@ -66,7 +66,7 @@ impl Owner {
         let owner = Owner {
             engine: Arc::new(engine),
             seats: Seats::new(),
-            threads: Latch::new(Some(Vec::new())),
+            threads: Latch::named("closing", Some(Vec::new())),
         };
         for job in jobs {
             let engine = Arc::clone(&owner.engine);

@@ -37,6 +37,13 @@ struct Lane {
     streak: Streak,
 }
 
+/// The tries of one attempt. It needs all of its pages at once, which may be more than the ring holds
+/// with their windows. So only its first miss frees frames, or each could undo the load before it.
+#[derive(Default)]
+pub(crate) struct Tries {
+    recycled: bool,
+}
+
 /// Counts the misses of a run. Each doubles the window, so that short work reads little in vain.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Streak(u8);
@@ -64,12 +71,13 @@ impl Stream {
         mode: Mode,
         mut attempt: impl FnMut() -> Attempt<T>,
     ) -> Result<T> {
+        let mut tries = Tries::default();
         loop {
             let stall = match attempt() {
                 Ok(done) => return Ok(done),
                 Err(stall) => stall,
             };
-            self.resolve(pages, stall, mode).await?;
+            self.resolve(pages, &mut tries, stall, mode).await?;
         }
     }
 
@@ -81,34 +89,48 @@ impl Stream {
         mode: Mode,
         mut attempt: impl FnMut() -> Attempt<T>,
     ) -> Result<T> {
+        let mut tries = Tries::default();
         loop {
             engine.admit(mode).await?;
             let stall = match attempt() {
                 Ok(done) => return Ok(done),
                 Err(stall) => stall,
             };
-            self.resolve(&engine.pages, stall, mode).await?;
+            self.resolve(&engine.pages, &mut tries, stall, mode).await?;
         }
     }
 
     /// [`Pages::resolve`], as part of this work.
-    pub(crate) async fn resolve(&mut self, pages: &Pages, stall: Stall, mode: Mode) -> Result<()> {
+    pub(crate) async fn resolve(
+        &mut self,
+        pages: &Pages,
+        tries: &mut Tries,
+        stall: Stall,
+        mode: Mode,
+    ) -> Result<()> {
         if let Stall::Miss(page) = stall
             && let Some((direction, len)) = self.follow(pages, page)
         {
             // Block 0 is a file's header.
             let run = (0..len as i32).map_while(|index| page.offset(index * direction));
             let window = run.take_while(|page| page.block() > 0).collect();
-            Box::pin(self.read_ahead(pages, window, mode)).await;
+            let recycle = !std::mem::replace(&mut tries.recycled, true);
+            Box::pin(self.bring_in(pages, window, recycle, mode)).await;
         }
         pages.resolve(stall, mode).await
     }
 
     /// Starts to bring these pages in, in the frames of the work's oldest.
-    pub(crate) async fn read_ahead(&mut self, pages: &Pages, mut window: Window, mode: Mode) {
+    pub(crate) async fn read_ahead(&mut self, pages: &Pages, window: Window, mode: Mode) {
+        self.bring_in(pages, window, true, mode).await;
+    }
+
+    async fn bring_in(&mut self, pages: &Pages, mut window: Window, recycle: bool, mode: Mode) {
         window.retain(|page| !pages.pool.contains(*page));
         window.iter().for_each(|&page| self.ring.add(&pages.pool, page));
-        self.recycle(pages, mode).await;
+        if recycle {
+            self.recycle(pages, mode).await;
+        }
         if window.len() > 1 {
             pages.pool.prefetch(window);
         }

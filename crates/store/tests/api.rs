@@ -221,6 +221,11 @@ fn the_futures_can_move_between_threads() {
         tx.rollback_to_async(savepoint).await?;
         tx.get_async(&table, "k").await?;
         tx.commit_async().await?;
+        db.transact_async(async |tx| tx.open_table_async::<u8, u8>("none").await).await?;
+        let (other, mut tx) = (db.table_async::<u8, u8>("other").await?, db.write()?);
+        tx.loader_async(&other).await?.push_async(&1, &2).await?;
+        db.scratch_file_async().await?.append_async(b"bytes").await?;
+        db.checkpoint_async().await?;
         let mut rows = db.read()?.range(&table, ..);
         Ok(rows.next_back_ref_async().await?.map(|(_, value)| value.len()))
     });

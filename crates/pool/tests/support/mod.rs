@@ -1,5 +1,6 @@
 //! Storage in memory that counts, fails and stalls on demand.
 #![allow(dead_code)]
+#![allow(clippy::disallowed_types, reason = "the models must not explore the double")]
 
 use std::collections::HashMap;
 use std::io;

@@ -7,14 +7,16 @@ use std::sync::Arc;
 use quietline_sync::atomic::Ordering::Acquire;
 use quietline_sync::{Padded, block_on};
 
+use crate::directory::TableId;
+use crate::encoding::types_of;
 use crate::engine::Engine;
 use crate::lease::Lease;
 use crate::mvcc::view::View;
 use crate::owner::{Job, Owner};
 use crate::wait::Mode;
 use crate::{
-    Error, Isolation, Key, Options, Result, ScratchFile, Snapshot, Table, TableLock, Transaction,
-    Value,
+    Error, Isolation, Key, Options, PoolStatistics, Result, ScratchFile, Snapshot, Table,
+    TableLock, Transaction, Value,
 };
 
 /// Failed tries after which [`Database::transact`] stops sharing the tables that it uses.
@@ -54,15 +56,24 @@ impl Database {
     /// # Errors
     /// [`Error::WrongTypes`], [`Error::NameTooLong`], or a failure of the store.
     pub fn table<K: Key, V: Value>(&self, name: &str) -> Result<Table<K, V>> {
+        block_on(self.table_in(name, Mode::Block))
+    }
+
+    /// [`table`](Self::table), awaiting instead of blocking.
+    pub async fn table_async<K: Key, V: Value>(&self, name: &str) -> Result<Table<K, V>> {
+        self.table_in(name, Mode::Await).await
+    }
+
+    async fn table_in<K: Key, V: Value>(&self, name: &str, mode: Mode) -> Result<Table<K, V>> {
         loop {
-            if let Some(table) = self.read()?.open_table(name)? {
+            if let Some(table) = self.read()?.open_table_in(name, mode).await? {
                 return Ok(table);
             }
             let mut tx = self.begin(Isolation::ReadCommitted)?;
-            match tx.create_table(name) {
-                Ok(table) => return tx.commit().map(|()| table),
+            let created = tx.work(mode).create_table(name, types_of::<K, V>()).await;
+            match tx.end_by(created, mode).await {
                 Err(Error::TableExists { .. }) => {}
-                Err(error) => return Err(error),
+                outcome => return outcome.map(Table::new),
             }
         }
     }
@@ -106,21 +117,32 @@ impl Database {
     /// # Errors
     /// Any other error of `body` or of the commit.
     pub fn transact<T>(&self, mut body: impl FnMut(&mut Transaction) -> Result<T>) -> Result<T> {
-        let (mut contested, mut tries) = (BTreeSet::new(), 0);
+        let mut retries = Retries::default();
         loop {
-            tries += 1;
             let mut tx = self.write()?;
-            let lock = |&table| {
-                block_on(tx.work(Mode::Block).lock_table_by_id(table, TableLock::Exclusive))
-            };
-            let outcome = contested.iter().try_for_each(lock).and_then(|()| body(&mut tx));
-            if tries >= OPTIMISTIC_TRIES {
-                contested.extend(tx.work(Mode::Block).tables_used());
+            let outcome = block_on(retries.lock(&mut tx, Mode::Block)).and_then(|()| body(&mut tx));
+            retries.note(&mut tx);
+            let ended = block_on(tx.end_by(outcome, Mode::Block));
+            if !ended.as_ref().is_err_and(Error::is_retryable) {
+                return ended;
             }
-            let ended = match outcome {
-                Ok(value) => tx.commit().map(|()| value),
-                Err(error) => tx.rollback().and(Err(error)),
+        }
+    }
+
+    /// [`transact`](Self::transact), awaiting instead of blocking.
+    pub async fn transact_async<T>(
+        &self,
+        mut body: impl AsyncFnMut(&mut Transaction) -> Result<T>,
+    ) -> Result<T> {
+        let mut retries = Retries::default();
+        loop {
+            let mut tx = self.write()?;
+            let outcome = match retries.lock(&mut tx, Mode::Await).await {
+                Ok(()) => body(&mut tx).await,
+                Err(error) => Err(error),
             };
+            retries.note(&mut tx);
+            let ended = tx.end_by(outcome, Mode::Await).await;
             if !ended.as_ref().is_err_and(Error::is_retryable) {
                 return ended;
             }
@@ -145,12 +167,27 @@ impl Database {
         self.engine().checkpoint()
     }
 
+    /// [`checkpoint`](Self::checkpoint), awaiting instead of blocking.
+    pub async fn checkpoint_async(&self) -> Result<()> {
+        self.offload(|db| db.checkpoint()).await
+    }
+
+    /// What the buffer pool has done since the store was opened.
+    pub fn pool_statistics(&self) -> PoolStatistics {
+        self.engine().pages.pool.statistics()
+    }
+
     /// Makes a temporary file beside the store's own, for work that outgrows memory.
     ///
     /// # Errors
     /// A failure of the disk.
     pub fn scratch_file(&self) -> Result<ScratchFile> {
-        ScratchFile::create(self.engine())
+        ScratchFile::create(Arc::clone(&self.0.0.engine))
+    }
+
+    /// [`scratch_file`](Self::scratch_file), awaiting instead of blocking.
+    pub async fn scratch_file_async(&self) -> Result<ScratchFile> {
+        self.offload(|db| db.scratch_file()).await
     }
 
     /// Closes the store now and unlocks its directory. Transactions that are still open never commit,
@@ -163,6 +200,19 @@ impl Database {
         self.0.0.close()
     }
 
+    /// [`close`](Self::close), awaiting instead of blocking.
+    pub async fn close_async(self) -> Result<()> {
+        self.offload(Database::close).await
+    }
+
+    async fn offload<T: Send + Sync + 'static>(
+        &self,
+        work: fn(Database) -> Result<T>,
+    ) -> Result<T> {
+        let db = self.clone();
+        self.engine().pages.on_disk(Mode::Await, move || work(db)).await
+    }
+
     #[inline]
     pub(crate) fn engine(&self) -> &Engine {
         &self.0.0.engine
@@ -172,5 +222,28 @@ impl Database {
     fn lease(&self) -> Result<Lease> {
         self.engine().health().check_open()?;
         Ok(Lease::new(&self.0.0))
+    }
+}
+
+/// What [`Database::transact`] remembers from one try to the next.
+#[derive(Default)]
+struct Retries {
+    tries: usize,
+    contested: BTreeSet<TableId>,
+}
+
+impl Retries {
+    async fn lock(&self, tx: &mut Transaction, mode: Mode) -> Result<()> {
+        for &table in &self.contested {
+            tx.work(mode).lock_table_by_id(table, TableLock::Exclusive).await?;
+        }
+        Ok(())
+    }
+
+    fn note(&mut self, tx: &mut Transaction) {
+        self.tries += 1;
+        if self.tries >= OPTIMISTIC_TRIES {
+            self.contested.extend(tx.work(Mode::Block).tables_used());
+        }
     }
 }

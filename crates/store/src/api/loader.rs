@@ -48,11 +48,20 @@ impl<K: Key, V: Value> Loader<K, V> {
     /// [`OutOfOrder`](crate::Error::OutOfOrder), [`KeyTooLong`](crate::Error::KeyTooLong) and
     /// [`ValueTooLong`](crate::Error::ValueTooLong) refuse just this row. A failure of the disk ends the load.
     pub fn push(&mut self, key: &K::Borrowed, value: &V::Borrowed) -> Result<()> {
-        let [key_scratch, value_scratch] = &mut self.scratch;
-        key_scratch.clear();
-        value_scratch.clear();
+        let [key_scratch, value_scratch] = cleared(&mut self.scratch);
         self.load.push(K::encode(key, key_scratch)?, V::encode(value, value_scratch)?)
     }
+
+    /// [`push`](Self::push), awaiting instead of blocking. Dropping the future halfway ends the load.
+    pub async fn push_async(&mut self, key: &K::Borrowed, value: &V::Borrowed) -> Result<()> {
+        let [key_scratch, value_scratch] = cleared(&mut self.scratch);
+        self.load.push_async(K::encode(key, key_scratch)?, V::encode(value, value_scratch)?).await
+    }
+}
+
+fn cleared(buffers: &mut [Buffer; 2]) -> &mut [Buffer; 2] {
+    buffers.iter_mut().for_each(|buffer| buffer.clear());
+    buffers
 }
 
 /// Changes to whole tables. Like all writes, they take effect at the commit, and open snapshots keep

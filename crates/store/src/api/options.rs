@@ -3,6 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
+#[cfg(any(test, feature = "testing"))]
+use crate::disk::uncached::{ReadHook, UncachedDisk};
 use crate::disk::{Disk, MemoryDisk, OsDisk};
 use crate::open::{self, Sizes};
 use crate::owner::JOBS;
@@ -24,13 +26,21 @@ pub struct Options {
     memory: usize,
     max_log: u64,
     progress: Arc<dyn Fn(u64, u64) + Send + Sync>,
+    #[cfg(any(test, feature = "testing"))]
+    before_read: Option<ReadHook>,
 }
 
 super::opaque_debug!(Options);
 
 impl Default for Options {
     fn default() -> Options {
-        Options { memory: 256 << 20, max_log: 1 << 30, progress: Arc::new(|_, _| {}) }
+        Options {
+            memory: 256 << 20,
+            max_log: 1 << 30,
+            progress: Arc::new(|_, _| {}),
+            #[cfg(any(test, feature = "testing"))]
+            before_read: None,
+        }
     }
 }
 
@@ -68,6 +78,14 @@ impl Options {
         Options { progress: Arc::new(report), ..self }
     }
 
+    /// Imitates a slow disk, for tests: no page counts as cached by the operating system, and each read
+    /// of pages first calls `delay`, on the thread that reads. It needs the feature `testing`.
+    #[cfg(any(test, feature = "testing"))]
+    #[must_use]
+    pub fn before_device_read(self, delay: impl Fn() + Send + Sync + 'static) -> Options {
+        Options { before_read: Some(Arc::new(delay)), ..self }
+    }
+
     /// Opens the store in the directory `path`. Creates it if the directory is absent or empty, and
     /// recovers it if it was not closed.
     ///
@@ -90,6 +108,11 @@ impl Options {
     }
 
     fn start(&self, disk: Arc<dyn Disk>, sizes: Sizes) -> Result<Database> {
+        #[cfg(any(test, feature = "testing"))]
+        let disk: Arc<dyn Disk> = match self.before_read.clone() {
+            Some(before_read) => Arc::new(UncachedDisk { disk, before_read }),
+            None => disk,
+        };
         Database::start(open::open(disk, sizes, &*self.progress)?, &JOBS)
     }
 

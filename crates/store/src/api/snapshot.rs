@@ -117,7 +117,7 @@ impl Snapshot {
         self.open_table_in(name, Mode::Await).await
     }
 
-    async fn open_table_in<K: Key, V: Value>(
+    pub(super) async fn open_table_in<K: Key, V: Value>(
         &self,
         name: &str,
         mode: Mode,
@@ -141,9 +141,20 @@ impl Snapshot {
 
     /// The names of the snapshot's tables, in order.
     pub fn table_names(&self) -> Result<Vec<String>> {
-        let rows =
-            Range::<String, Vec<u8>>::new(self.clone(), Ok((DIRECTORY, Span::new(&[], None))));
-        rows.map(|row| row.map(|(name, _)| name)).collect()
+        self.directory().map(|row| row.map(|(name, _)| name)).collect()
+    }
+
+    /// [`table_names`](Self::table_names), awaiting the disk instead of blocking on it.
+    pub async fn table_names_async(&self) -> Result<Vec<String>> {
+        let (mut rows, mut names) = (self.directory(), Vec::new());
+        while let Some((name, _)) = rows.next_ref_async().await? {
+            names.push(name.to_owned());
+        }
+        Ok(names)
+    }
+
+    fn directory(&self) -> Range<String, Vec<u8>> {
+        Range::new(self.clone(), Ok((DIRECTORY, Span::new(&[], None))))
     }
 
     /// Whether the table has been created, emptied or reloaded since the snapshot was taken.

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Reads and writes that take effect together, at [`commit`](Self::commit), or not at all.
-/// Dropping it rolls it back.
+/// Dropping it rolls it back, and blocks for as long as that takes.
 ///
 /// A write locks its row until the transaction ends, and waits in line if another holds it. Each
 /// method that can wait has a twin ending in `_async`, which works on any runtime. Dropping such a
@@ -135,6 +135,14 @@ impl Transaction {
     /// As [`Snapshot::open_table`].
     pub fn open_table<K: Key, V: Value>(&mut self, name: &str) -> Result<Option<Table<K, V>>> {
         self.statement()?.open_table(name)
+    }
+
+    /// As [`Snapshot::open_table_async`].
+    pub async fn open_table_async<K: Key, V: Value>(
+        &mut self,
+        name: &str,
+    ) -> Result<Option<Table<K, V>>> {
+        self.statement()?.open_table_async(name).await
     }
 
     fn scan<K: Key, V: Value>(
@@ -327,6 +335,14 @@ impl Transaction {
     /// [`rollback`](Self::rollback), awaiting instead of blocking. A long one yields to other tasks.
     pub async fn rollback_async(mut self) -> Result<()> {
         self.work(Mode::Await).rollback().await
+    }
+
+    /// Commits after a success and rolls back after a failure. Nothing but a drop may follow.
+    pub(super) async fn end_by<T>(&mut self, outcome: Result<T>, mode: Mode) -> Result<T> {
+        match outcome {
+            Ok(value) => self.work(mode).commit().await.map(|()| value),
+            Err(error) => self.work(mode).rollback().await.and(Err(error)),
+        }
     }
 }
 

@@ -9,6 +9,8 @@ mod blocks;
 mod memory;
 mod name;
 mod os;
+#[cfg(any(test, feature = "testing"))]
+pub(crate) mod uncached;
 
 use std::io;
 use std::path::Path;

@@ -101,7 +101,7 @@ impl Locks {
     pub(crate) fn new() -> Locks {
         let hints = || Box::new(Padded::new(std::array::from_fn(|_| AtomicU32::new(0))));
         Locks {
-            state: Padded::default(),
+            state: Padded::new(Latch::named("lock table", State::default())),
             row_queues: Padded::default(),
             convoy: Padded::default(),
             row_hints: hints(),

@@ -70,8 +70,8 @@ impl CommitTable {
             first: next.0,
             unfinished: unfinished.map(|id| (id, AtomicBool::new(false))).collect(),
             ids: Padded::new(Ids { next: AtomicU64::new(next.0), covered: AtomicU64::new(next.0) }),
-            created: Padded::default(),
-            oldest_group: Padded::default(),
+            created: Padded::new(Latch::named("commit table growth", 0)),
+            oldest_group: Padded::new(Latch::named("commit table truncation", 0)),
         }
     }
 
@@ -84,7 +84,7 @@ impl CommitTable {
         // Pages are made well ahead, while a stall or a failure costs no id.
         self.cover(pages, self.next_id().0 + PER_GROUP / 2)?;
         let id = self.ids.next.fetch_add(1, Relaxed);
-        // They are missing only if thousands of ids were taken between these two lines.
+        // They are missing only if thousands of threads were between these two lines at once.
         if id >= self.ids.covered.load(Acquire) {
             block_on(pages.retry(Mode::Block, || self.cover(pages, id)))
                 .map_err(|error| pages.log.health.stop(error))?;

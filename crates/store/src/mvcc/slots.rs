@@ -13,7 +13,7 @@ use super::undo_space::UndoPage;
 use crate::directory::TableId;
 
 /// Written by its owner alone, and read by others only now and then.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Slot {
     pub(crate) pin: Pin,
     id: AtomicU64,
@@ -26,6 +26,12 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
+    fn new() -> Slot {
+        let (pin, id, cleaning) = Default::default();
+        let tables = Latch::named("slot's tables", SmallVec::new());
+        Slot { pin, id, tables, undo: Latch::named("slot's undo page", None), cleaning }
+    }
+
     /// The owner's id, if it has one. Deadlock detection reads it under the lock table's latch,
     /// which the owner takes, with its id set, before it waits.
     pub(crate) fn id(&self) -> TxId {
@@ -58,17 +64,23 @@ impl Slot {
 pub(crate) type SharedSlot = Arc<Padded<Slot>>;
 
 /// All slots. There are as many as transactions were ever open at once, and a few for each thread.
-#[derive(Default)]
 pub(crate) struct Slots {
     list: Padded<Latch<Vec<SharedSlot>>>,
     unowned: Latch<Vec<SharedSlot>>,
 }
 
 impl Slots {
+    pub(crate) fn new() -> Slots {
+        Slots {
+            list: Padded::new(Latch::named("slots", Vec::new())),
+            unowned: Latch::named("spare slots", Vec::new()),
+        }
+    }
+
     pub(crate) fn take(&self) -> SharedSlot {
         let unowned = self.unowned.write().pop();
         unowned.unwrap_or_else(|| {
-            let slot = SharedSlot::default();
+            let slot = Arc::new(Padded::new(Slot::new()));
             self.list.write().push(Arc::clone(&slot));
             slot
         })

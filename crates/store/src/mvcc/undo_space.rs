@@ -94,7 +94,7 @@ impl UndoSpace {
         let mut state = State::default();
         // The file's header.
         state.taken.insert(0);
-        UndoSpace { state: Padded::new(Latch::new(state)) }
+        UndoSpace { state: Padded::new(Latch::named("undo space", state)) }
     }
 
     /// Takes over a page that recovery has found.

@@ -75,7 +75,7 @@ pub(crate) fn open(
     let settled = found.transactions.keys().next().copied().unwrap_or(found.next_id);
     let (small, large): (Vec<_>, Vec<_>) =
         found.transactions.values().partition(|tx| tx.is_urgent());
-    let slots = Slots::default();
+    let slots = Slots::new();
     let engine = Engine {
         pages,
         marks: Marks::new(Moment { settled, visible: survey.end }),

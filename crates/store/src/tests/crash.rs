@@ -5,15 +5,20 @@
 //! those after some prefix of the commits, in log order, and that prefix must hold every durable
 //! commit that was acknowledged or seen.
 //!
+//! Two openings in three get a pool of 20 or 40 frames, so that uncommitted rows are evicted to the
+//! tables' files. The test counts the crashes that leave such a row there.
+//!
 //! `QUIETLINE_SEED=n` replays one seed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use fastrand::Rng;
+use quietline_pool::Lsn;
 
 use super::faulty_disk::{Fault, FaultyDisk};
 use super::*;
+use crate::disk::Name;
 use crate::{Error, Isolation, Savepoint, Snapshot, Transaction};
 
 const SEEDS: u64 = 130;
@@ -103,6 +108,8 @@ struct Writer {
     durable: bool,
     effects: Vec<(String, Effect)>,
     savepoint: Option<(Savepoint, usize)>,
+    /// The number of each value that it has put, and where the last checkpoint had begun by then.
+    puts: Vec<(u32, Lsn)>,
     /// Its place in the history, once its commit is logged and only the acknowledgement is left.
     logged: Option<usize>,
 }
@@ -116,6 +123,8 @@ struct Tally {
     lost_commits: u64,
     full_disks: u64,
     stops: u64,
+    /// Crashes that left an uncommitted row in a table's file, where no checkpoint had put it.
+    uncommitted_on_disk: u64,
 }
 
 struct Simulation<'a> {
@@ -208,9 +217,17 @@ impl Simulation<'_> {
             self.history.promised = self.history.states.len() - 1;
         }
         self.disk.state().halted = true;
+        let redo = db.engine().log().redo().lsn();
+        let running = writers.iter().flatten().filter(|writer| writer.logged.is_none());
+        let puts = running.flat_map(|writer| &writer.puts).filter(|&&(_, then)| then == redo);
+        let words: BTreeSet<_> =
+            puts.map(|&(number, _)| u64::from(number) * (1 << 32 | 1)).collect();
         drop((writers, old_reader, db));
         self.tally.crashes += 1;
         self.crash();
+        let is_table =
+            |name: &str| matches!(Name::parse(name), Some(Name::Pages(file)) if file > DIRECTORY);
+        self.tally.uncommitted_on_disk += u64::from(self.disk.holds_any(is_table, &words));
     }
 
     fn step(
@@ -225,6 +242,8 @@ impl Simulation<'_> {
             1..4 => engine.log().flush_now(engine.log().tail())?,
             4..8 => _ = (engine.provisioner_step(), engine.checkpointer_step()),
             8..20 => _ = engine.cleaner_step(),
+            // A page that it fails to write stays dirty.
+            23..27 => _ = engine.pages.pool.write_ahead(),
             20..23 => {
                 let view = db.read()?;
                 let contents = contents_of(&view)?;
@@ -239,7 +258,7 @@ impl Simulation<'_> {
             _ => {
                 let slot = &mut writers[self.rng.usize(..WRITERS)];
                 let writer = slot.take().map_or_else(|| self.begin(db), Ok)?;
-                self.advance(writer, slot)?;
+                self.advance(db, writer, slot)?;
             }
         }
         Ok(())
@@ -250,11 +269,23 @@ impl Simulation<'_> {
         let (mut tx, durable) = (db.begin(levels[self.rng.usize(..3)])?, self.rng.bool());
         tx.set_lock_timeout(Some(Duration::ZERO));
         tx.set_durable(durable);
-        Ok(Writer { tx, durable, effects: Vec::new(), savepoint: None, logged: None })
+        Ok(Writer {
+            tx,
+            durable,
+            effects: Vec::new(),
+            savepoint: None,
+            puts: Vec::new(),
+            logged: None,
+        })
     }
 
     /// Takes the writer one step on, and puts it back in `slot` unless that ends it.
-    fn advance(&mut self, mut writer: Writer, slot: &mut Option<Writer>) -> Result<()> {
+    fn advance(
+        &mut self,
+        db: &Database,
+        mut writer: Writer,
+        slot: &mut Option<Writer>,
+    ) -> Result<()> {
         if let Some(state) = writer.logged {
             block_on(writer.tx.work(Mode::Block).acknowledge())?;
             self.history.seen(state);
@@ -274,14 +305,18 @@ impl Simulation<'_> {
                     writer.effects.truncate(effects);
                 }
             }
-            _ => return self.write(slot.insert(writer)),
+            _ => return self.write(db, slot.insert(writer)),
         }
         *slot = Some(writer);
         Ok(())
     }
 
     /// A write that fails must have had no effect, so the writer goes on.
-    fn write(&mut self, Writer { tx, effects, .. }: &mut Writer) -> Result<()> {
+    fn write(
+        &mut self,
+        db: &Database,
+        Writer { tx, effects, puts, .. }: &mut Writer,
+    ) -> Result<()> {
         let name = format!("t{}", self.rng.u8(..3));
         let Some(table): Option<Bytes> = tx.open_table(&name)? else {
             let _: Bytes = tx.create_table(&name)?;
@@ -313,6 +348,7 @@ impl Simulation<'_> {
                     _ => {
                         tx.put(&table, &key_of(key), &value_of(stamp))?;
                         effects.push((name.clone(), Effect::Put(key, stamp)));
+                        puts.push((stamp.1, db.engine().log().redo().lsn()));
                     }
                 }
             }
@@ -360,7 +396,9 @@ fn no_crash_loses_a_promised_commit_keeps_part_of_one_or_leaks_a_page() {
     }
     (0..SEEDS * scale()).for_each(|seed| drop(simulate(seed, &mut tally)));
     println!("{tally:?}");
-    let Tally { crashes, crashes_in_recovery, commits, lost_commits, full_disks, stops } = tally;
+    let Tally { crashes, crashes_in_recovery, commits, lost_commits, full_disks, stops, .. } =
+        tally;
+    assert!(tally.uncommitted_on_disk >= 20, "{tally:?}");
     assert!(crashes >= 1000 && commits > 10 * crashes, "{tally:?}");
     assert!(
         [crashes_in_recovery, lost_commits, full_disks, stops].iter().all(|&count| count >= 20),

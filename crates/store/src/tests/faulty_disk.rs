@@ -1,6 +1,6 @@
 //! A disk that does the worst that [`Disk`] allows, and fails any call on demand.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -42,8 +42,10 @@ pub(super) struct State {
     calls: u64,
     /// The fault, and the number of the call where it strikes.
     planned: Option<(u64, Fault)>,
-    /// The threads that have flushed a file.
-    pub(super) flushers: HashSet<ThreadId>,
+    /// The threads that have called.
+    pub(super) callers: HashSet<ThreadId>,
+    /// No read can be had without a wait.
+    pub(super) uncached: bool,
     pub(super) halted: bool,
     /// A sync has failed, so the cache shows writes that will never be durable.
     pub(super) lost_writes: bool,
@@ -107,6 +109,14 @@ impl FaultyDisk {
             .collect()
     }
 
+    /// Whether a file whose name is `chosen` holds one of these words, at a multiple of eight bytes.
+    pub(super) fn holds_any(&self, chosen: impl Fn(&str) -> bool, words: &BTreeSet<u64>) -> bool {
+        let state = self.state();
+        let files = state.names.iter().filter(|(name, _)| chosen(name));
+        let mut stored = files.flat_map(|(_, &inode)| state.inodes[inode].current.as_chunks().0);
+        !words.is_empty() && stored.any(|&word| words.contains(&u64::from_le_bytes(word)))
+    }
+
     pub(super) fn flip_bit(&self, name: &str, bit: usize) {
         let state = &mut *self.state();
         let inode = &mut state.inodes[state.names[name]];
@@ -124,6 +134,7 @@ impl FaultyDisk {
 impl State {
     fn call(&mut self, needs_room: bool) -> io::Result<()> {
         self.calls += 1;
+        self.callers.insert(std::thread::current().id());
         match self.planned {
             Some((at, Fault::Halt)) if self.calls >= at => self.halted = true,
             Some((at, Fault::Error)) if self.calls == at => {
@@ -216,6 +227,11 @@ impl File for FaultyFile {
         Ok(())
     }
 
+    fn read_cached(&self, offset: u64, buffer: &mut [u8]) -> bool {
+        let uncached = self.disk.state().uncached;
+        !uncached && self.read(offset, buffer).is_ok()
+    }
+
     /// A write that fails may have written its first part.
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let (mut state, offset) = (self.disk.state(), offset as usize);
@@ -242,7 +258,6 @@ impl File for FaultyFile {
     /// As on Linux, a sync that fails forgets its writes, and the next one succeeds without them.
     fn sync(&self) -> io::Result<()> {
         let state = &mut *self.disk.state();
-        state.flushers.insert(std::thread::current().id());
         let outcome = state.call(false);
         if !state.halted {
             let inode = &mut state.inodes[self.inode];

@@ -59,6 +59,8 @@ fn a_damaged_leaf_does_not_stop_the_cleaner() {
         ["damaged", "sound"].map(|name| db.table::<u32, [u8; 1000]>(name).unwrap());
     db.transact(|tx| tx.put(&damaged, &1, &[1; 1000]).and(tx.delete(&damaged, &1))).unwrap();
     db.transact(|tx| (0..1000).try_for_each(|key| tx.put(&sound, &key, &[1; 1000]))).unwrap();
+    db.checkpoint().unwrap();
+    db.engine().pages.pool.discard_all(|page| page.file().0 == 2);
     disk.flip_bit("pages-00000002.ql", 8 * 20_000);
     clean(&db);
     assert_eq!(db.engine().undo.retired(), 0);

@@ -2,9 +2,11 @@
 //! work stepped by hand. Those that need only the public API are in the crate's `tests/`.
 
 mod awaiting;
+mod beyond_memory;
 mod crash;
 mod damage;
 mod faulty_disk;
+mod interference;
 mod long_work;
 mod steady;
 mod threaded_crash;
@@ -13,6 +15,8 @@ mod tree;
 use std::sync::Arc;
 
 use quietline_sync::block_on;
+
+pub(crate) use interference::interfere;
 
 use crate::directory::Listing;
 use crate::disk::{Disk, MemoryDisk};

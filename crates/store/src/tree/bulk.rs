@@ -73,6 +73,17 @@ impl Builder {
         self.push_at(0, key, payload)
     }
 
+    /// Whether the next entry, with a value of `len` bytes, is sure to be added without a write.
+    pub(crate) fn has_room_for(&self, len: usize) -> bool {
+        let pages = self.levels.len() + len.div_ceil(overflow::PIECE);
+        self.output.batch.len() / PAGE_SIZE + pages <= BATCH
+    }
+
+    /// Writes the pages that are finished.
+    pub(crate) fn flush(&mut self) -> Result<()> {
+        self.output.write_batch()
+    }
+
     pub(crate) fn push_overflow(&mut self, value: &[u8]) -> Result<Overflow> {
         let first = self.output.next;
         let mut last = first;

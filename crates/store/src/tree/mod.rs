@@ -77,11 +77,15 @@ trait Visit<'a>: Sized {
 impl<'a> Visit<'a> for Optimistic<'a> {
     #[inline]
     fn visit(pool: &'a Pool, id: PageId) -> Result<Self, Miss> {
+        #[cfg(all(test, not(loom)))]
+        crate::tests::interfere();
         pool.optimistic(id)
     }
 
     #[inline]
     fn bytes(&self) -> Page<'_> {
+        #[cfg(all(test, not(loom)))]
+        crate::tests::interfere();
         self.page()
     }
 

@@ -3,6 +3,7 @@
 mod apply;
 mod commit;
 mod large;
+mod load;
 mod tables;
 mod verdict;
 mod write;
@@ -12,7 +13,7 @@ use std::time::Duration;
 
 use quietline_pool::Lsn;
 
-pub(crate) use tables::Load;
+pub(crate) use load::Load;
 use tables::TreeChange;
 pub(crate) use write::{Action, Basis, Verdict};
 

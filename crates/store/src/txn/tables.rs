@@ -5,19 +5,13 @@
 
 use quietline_pool::FileId;
 
-use super::write::{Action, Basis, Verdict, check_lengths};
-use super::{Isolation, Work, Writer};
+use super::write::{Action, Basis, Verdict};
+use super::{Isolation, Load, Work, Writer};
 use crate::buffer::Buffer;
 use crate::directory::{Handle, Listing, SharedHandle, TableId};
 use crate::engine::Engine;
 use crate::files::DIRECTORY;
-use crate::lease::Lease;
 use crate::locks::{Request, TableLock};
-use crate::mvcc::TxId;
-use crate::mvcc::row::Row;
-use crate::mvcc::undo::UndoPtr;
-use crate::tree::Builder;
-use crate::tree::overflow::Overflow;
 use crate::{Error, MAX_NAME_LEN, Result};
 
 /// What one write to the directory did to the files.
@@ -26,52 +20,6 @@ pub(super) struct TreeChange {
     write: u64,
     created: Option<FileId>,
     pub(super) dropped: Option<FileId>,
-}
-
-/// A tree being filled. Its file is removed unless a table adopts it.
-pub(crate) struct Load {
-    lease: Lease,
-    writer: TxId,
-    file: Option<FileId>,
-    /// After a failure the tree is incomplete, and every later call repeats the error.
-    builder: Result<Builder>,
-}
-
-impl Load {
-    pub(crate) fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        check_lengths(key, Action::Put(value))?;
-        let builder = self.builder.as_mut().map_err(|error| error.clone())?;
-        if builder.last_key().is_some_and(|last| key <= last) {
-            return Err(Error::OutOfOrder);
-        }
-        let row = |len: usize, flags| {
-            Row { writer: self.writer, undo: UndoPtr::NULL, len: len as u16, flags }.to_bytes()
-        };
-        let pushed = match Row::fits_inline(key, value) {
-            true => builder.push(key, &[&row(value.len(), 0), value]),
-            false => builder.push_overflow(value).and_then(|overflow| {
-                builder.push(key, &[&row(Overflow::LEN, Row::OVERFLOW), &overflow.to_bytes()])
-            }),
-        };
-        pushed.inspect_err(|error| self.builder = Err(error.clone()))
-    }
-
-    /// Makes the tree durable. It runs on an I/O thread for callers who await, so it owns the load.
-    fn finish(mut self) -> Result<(Load, FileId)> {
-        std::mem::replace(&mut self.builder, Err(Error::Closed))?.finish()?;
-        self.lease.engine().pages.files.disk.sync_names()?;
-        let file = self.file.ok_or(Error::Closed)?;
-        Ok((self, file))
-    }
-}
-
-impl Drop for Load {
-    fn drop(&mut self) {
-        if let Some(file) = self.file {
-            // If this fails, the next opening removes it.
-            let _ = self.lease.engine().pages.files.remove(file);
-        }
-    }
 }
 
 impl Writer {
@@ -155,7 +103,7 @@ impl Work<'_> {
             return Err(exists());
         }
         let load = self.start_load().await?;
-        let (load, file) = self.engine.pages.on_disk(self.mode, || load.finish()).await?;
+        let (load, file) = load.finish(self.engine, self.mode).await?;
         let listing = Listing { id: TableId(file.0.into()), file, types };
         if !self.list(name, Action::Insert(&listing.to_bytes()), Some(load), None).await? {
             return Err(exists());
@@ -175,11 +123,11 @@ impl Work<'_> {
 
     /// Makes the loaded tree the table's.
     pub(crate) async fn finish_load(&mut self, table: &Handle, load: Load) -> Result<()> {
-        if load.lease.serial() != self.lease.serial() {
+        if !load.belongs_to(self.lease) {
             return Err(Error::Misuse { reason: "the loader belongs to another transaction" });
         }
         let old = self.take_table(table).await?;
-        let (load, file) = self.engine.pages.on_disk(self.mode, || load.finish()).await?;
+        let (load, file) = load.finish(self.engine, self.mode).await?;
         let (dropped, listing) = (old.file, Listing { file, ..old });
         self.list(&table.name, Action::Put(&listing.to_bytes()), Some(load), Some(dropped))
             .await
@@ -194,12 +142,8 @@ impl Work<'_> {
     }
 
     async fn start_load(&mut self) -> Result<Load> {
-        let (writer, lease) = (self.id().await?, self.lease.clone());
-        let create = move || {
-            let (id, file) = lease.engine().pages.files.create()?;
-            Ok(Load { lease, writer, file: Some(id), builder: Ok(Builder::new(id, file)) })
-        };
-        self.engine.pages.on_disk(self.mode, create).await
+        let writer = self.id().await?;
+        Load::start(self.lease, writer, self.mode).await
     }
 
     /// Writes a table's row in the directory. Returns `false` if an insert finds one there.
@@ -216,7 +160,7 @@ impl Work<'_> {
         let done = matches!(verdict, Verdict::Done(_));
         if done {
             let writer = self.writer();
-            let created = load.and_then(|mut load| load.file.take());
+            let created = load.and_then(Load::keep);
             writer.trees.push(TreeChange { write: writer.writes, created, dropped });
         }
         Ok(done)

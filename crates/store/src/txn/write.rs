@@ -10,6 +10,7 @@ use crate::locks::{Request, Turn};
 use crate::mvcc::commit_table::Status;
 use crate::mvcc::row::Row;
 use crate::mvcc::view::View;
+use crate::stream::Tries;
 use crate::tree::Node;
 use crate::wait::{Attempt, Stall};
 use crate::{Error, MAX_KEY_LEN, MAX_VALUE_LEN, Result};
@@ -202,6 +203,7 @@ impl Work<'_> {
     async fn take_turn(&mut self, write: Write<'_>, stored: &mut Vec<u8>) -> Result<Turned> {
         let (engine, mode) = (self.engine, self.mode);
         let mut request = Request::new(engine, self.writer().trail.tx, self.state.lock_timeout);
+        let mut tries = Tries::default();
         loop {
             engine.admit(mode).await?;
             match self.try_write(write, &mut request, stored) {
@@ -216,7 +218,11 @@ impl Work<'_> {
                     }
                 }
                 Err(stall) => {
-                    self.writer().trail.stream.resolve(&engine.pages, stall, mode).await?
+                    self.writer()
+                        .trail
+                        .stream
+                        .resolve(&engine.pages, &mut tries, stall, mode)
+                        .await?
                 }
             }
         }
