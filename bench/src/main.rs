@@ -40,8 +40,9 @@ fn measure(options: &Options) -> Result<()> {
     embedded::check_built(options)?;
     process::catch_signals()?;
     let mut runner = Runner::new(options)?;
-    let outcome =
-        pgbench::run(options, &mut runner).and_then(|()| embedded::run(options, &mut runner));
+    let outcome = [pgbench::run, pgbench::budget::run, embedded::run]
+        .iter()
+        .try_for_each(|suite| suite(options, &mut runner));
 
     // A failure late in a long run does not discard the workloads before it.
     let report = runner.finish(outcome.as_ref().err());

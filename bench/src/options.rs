@@ -45,7 +45,7 @@ pub(crate) struct Options {
     #[arg(long, value_delimiter = ',', default_value = "uniform,zipfian")]
     pub keys: Vec<Distribution>,
 
-    /// Each system's buffer pool, in MB
+    /// Each system's buffer pool, in MB, for the workloads that do not set their own
     #[arg(long, value_name = "MB", default_value_t = 2048)]
     pub memory: u32,
 
@@ -94,6 +94,14 @@ pub(crate) enum Workload {
     Tpcb,
     /// The same at scale 1, where every transaction updates one row, with 64 clients
     TpcbHot,
+    /// pgbench -S -M prepared, each pool a fifth of its own data, with 8, 64 and 128 clients
+    SelectFifth,
+    /// TPC-B in the same setting, with 64 clients
+    TpcbFifth,
+    /// Quietline with 64 MB: its peak memory, and selects beside an update of every row
+    Memory,
+    /// Quietline with 64 MB: the times to load and to recover, at --scale and at a tenth of it
+    Growth,
     /// Library: a snapshot and one get, on 1, 2 and 16 threads
     Get,
     /// Library: a snapshot and a range of 100 rows, on 1 thread

@@ -36,14 +36,7 @@ pub(crate) fn check_interrupt() -> Result<()> {
 
 /// Runs a command to its end, and returns its standard output.
 pub(crate) fn output(command: &mut Command) -> Result<String> {
-    let mut process = Process::spawn(command, Signal::TERM)?;
-    loop {
-        if let Some(status) = process.poll()? {
-            ensure!(status.success(), "{}", process.epitaph(status));
-            return Ok(contents(&process.stdout));
-        }
-        sleep(POLL);
-    }
+    Process::spawn(command, Signal::TERM)?.output()
 }
 
 /// A running program, which a drop stops.
@@ -90,10 +83,44 @@ impl Process {
         loop {
             self.check_alive()?;
             match ready() {
-                Err(_) if Instant::now() < deadline => sleep(10 * POLL),
+                Err(_) if Instant::now() < deadline => sleep(POLL),
                 outcome => return outcome.with_context(|| format!("{} did not start", self.name)),
             }
         }
+    }
+
+    /// Waits for the program to succeed, and returns its standard output.
+    pub fn output(mut self) -> Result<String> {
+        loop {
+            if let Some(status) = self.poll()? {
+                ensure!(status.success(), "{}", self.epitaph(status));
+                return Ok(contents(&self.stdout));
+            }
+            sleep(POLL);
+        }
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Sends a signal unless the program has ended, and waits until it has.
+    pub fn end(&mut self, signal: Signal) {
+        let deadline = Instant::now() + GRACE;
+        if matches!(self.child.try_wait(), Ok(None)) {
+            let _ = kill_process(Pid::from_child(&self.child), signal);
+        }
+        while matches!(self.child.try_wait(), Ok(None)) {
+            if Instant::now() > deadline {
+                let _ = self.child.kill();
+            }
+            sleep(POLL);
+        }
+    }
+
+    /// Ends the program in its usual way.
+    pub fn stop(&mut self) {
+        self.end(self.stop);
     }
 
     pub fn check_alive(&mut self) -> Result<()> {
@@ -122,16 +149,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        let deadline = Instant::now() + GRACE;
-        if matches!(self.child.try_wait(), Ok(None)) {
-            let _ = kill_process(Pid::from_child(&self.child), self.stop);
-        }
-        while matches!(self.child.try_wait(), Ok(None)) {
-            if Instant::now() > deadline {
-                let _ = self.child.kill();
-            }
-            sleep(POLL);
-        }
+        self.stop();
     }
 }
 

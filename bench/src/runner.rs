@@ -19,7 +19,7 @@ const TIMED_PER_SECOND: f64 = 2000.0;
 
 /// What one system did in one run. A suite returns it only after checking the system's answers.
 pub(crate) struct Sample {
-    /// Operations per second.
+    /// Operations per second, or the figure in its row's unit.
     pub rate: f64,
     /// A random sample of the operations' latencies, in nanoseconds. It may be empty.
     pub latencies: Histogram<u64>,
@@ -144,6 +144,28 @@ impl Runner {
         let entries = systems.iter().zip(&samples).map(|(system, runs)| Entry::new(*system, runs));
         let entries = entries.collect::<Result<_>>()?;
         self.report.comparisons.push(Comparison { suite, workload, unit, entries });
+        Ok(())
+    }
+
+    /// Measures Quietline alone on a workload that gives a figure for each of several rows, which
+    /// are named with their units.
+    pub fn measure<const N: usize>(
+        &mut self,
+        suite: &'static str,
+        rows: [(String, &'static str); N],
+        mut run: impl FnMut(&mut Self) -> Result<[Sample; N]>,
+    ) -> Result<()> {
+        let mut samples = [(); N].map(|()| Vec::new());
+        for _ in 0..self.runs {
+            for (((row, unit), runs), sample) in rows.iter().zip(&mut samples).zip(run(self)?) {
+                self.progress.suspend(|| eprintln!("{row}: {:.2} {unit}", sample.rate));
+                runs.push(sample);
+            }
+        }
+        for ((workload, unit), runs) in rows.into_iter().zip(samples) {
+            let entries = vec![Entry::new(System::Quietline, &runs)?];
+            self.report.comparisons.push(Comparison { suite, workload, unit, entries });
+        }
         Ok(())
     }
 

@@ -4,10 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::str::FromStr;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use rustix::process::Signal;
+use tempfile::TempDir;
 
-use crate::process;
+use crate::process::{self, Process};
 use crate::runner::{Sample, Turn};
 use crate::servers::Server;
 
@@ -77,15 +80,72 @@ impl Pgbench {
         let summary = Summary::parse(&process::output(&mut command)?)?;
 
         let mut sample = Sample::new(summary.rate);
-        for log in fs::read_dir(logs.path())? {
-            for line in fs::read_to_string(log?.path())?.lines() {
-                let micros = line.split(' ').nth(2).and_then(|field| field.parse::<u64>().ok());
-                sample
-                    .latencies
-                    .record(micros.with_context(|| format!("pgbench logged {line:?}"))? * 1000)?;
-            }
+        for transaction in Logged::read(logs.path())? {
+            sample.latencies.record(transaction.latency.as_nanos() as u64)?;
         }
         Ok((sample, summary.transactions))
+    }
+
+    /// Starts prepared selects on a random schedule of this rate, and logs every one.
+    pub fn begin_paced(
+        &self,
+        server: &Server,
+        scale: u32,
+        clients: u32,
+        rate: u32,
+    ) -> Result<Paced> {
+        let logs = tempfile::tempdir_in(&self.dir)?;
+        let job = Job { script: Script::Select, protocol: "prepared", scale, clients };
+        let mut command = self.job(server, &job);
+        command.args(["--time=86400", &format!("--rate={rate}"), "--log", "--log-prefix"]);
+        let mut process = Process::spawn(command.arg(logs.path().join("log")), Signal::TERM)?;
+        process.wait_until(|| {
+            let log = fs::read_dir(logs.path())?.next().context("it has no log")??;
+            (log.metadata()?.len() > 0).then_some(()).context("its log is empty")
+        })?;
+        Ok(Paced { process, logs })
+    }
+}
+
+/// A run that goes on until it is told to finish.
+pub(super) struct Paced {
+    process: Process,
+    logs: TempDir,
+}
+
+impl Paced {
+    pub fn finish(mut self) -> Result<Vec<Logged>> {
+        // pgbench takes this for the end of its time.
+        self.process.end(Signal::ALARM);
+        Summary::parse(&self.process.output()?)?;
+        Logged::read(self.logs.path())
+    }
+}
+
+/// A transaction in pgbench's log. In a paced run, its latency counts from when it was due.
+pub(super) struct Logged {
+    pub latency: Duration,
+    pub end: SystemTime,
+}
+
+impl Logged {
+    fn read(dir: &Path) -> Result<Vec<Self>> {
+        let mut all = Vec::new();
+        for log in fs::read_dir(dir)? {
+            for line in fs::read_to_string(log?.path())?.lines() {
+                all.push(Self::parse(line).with_context(|| format!("pgbench logged {line:?}"))?);
+            }
+        }
+        Ok(all)
+    }
+
+    fn parse(line: &str) -> Option<Self> {
+        let field = |index| line.split(' ').nth(index)?.parse().ok();
+        let since_1970 = Duration::from_secs(field(4)?) + Duration::from_micros(field(5)?);
+        Some(Self {
+            latency: Duration::from_micros(field(2)?),
+            end: SystemTime::UNIX_EPOCH + since_1970,
+        })
     }
 }
 

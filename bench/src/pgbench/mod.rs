@@ -1,6 +1,8 @@
 //! The pgbench suite: loading, point selects and TPC-B, over a Unix socket.
 
+pub(crate) mod budget;
 mod client;
+mod slow_client;
 mod tables;
 
 use anyhow::Result;
@@ -12,6 +14,9 @@ use crate::servers::{Programs, Server};
 
 const SUITE: &str = "pgbench";
 
+/// The least memory that Quietline accepts, in MB.
+const LEAST_POOL: u32 = 16;
+
 /// A workload that runs for a set time on loaded tables.
 struct Timed {
     workload: Workload,
@@ -21,10 +26,13 @@ struct Timed {
     clients: &'static [u32],
     /// In place of `--scale`.
     scale: Option<u32>,
+    /// Whether each pool is a fifth of its own data, in place of `--memory`.
+    fifth: bool,
 }
 
-/// Reads come first, so that they see the tables as they were loaded.
-const TIMED: [Timed; 5] = [
+/// Reads come first, so that they see the tables as they were loaded. Those with small pools
+/// come last, on new servers.
+const TIMED: [Timed; 7] = [
     Timed {
         workload: Workload::Select,
         title: "select, prepared",
@@ -32,6 +40,7 @@ const TIMED: [Timed; 5] = [
         protocol: "prepared",
         clients: &[1, 8, 64, 128],
         scale: None,
+        fifth: false,
     },
     Timed {
         workload: Workload::SelectSimple,
@@ -40,6 +49,7 @@ const TIMED: [Timed; 5] = [
         protocol: "simple",
         clients: &[64],
         scale: None,
+        fifth: false,
     },
     Timed {
         workload: Workload::Pipeline,
@@ -48,6 +58,7 @@ const TIMED: [Timed; 5] = [
         protocol: "prepared",
         clients: &[8],
         scale: None,
+        fifth: false,
     },
     Timed {
         workload: Workload::Tpcb,
@@ -56,6 +67,7 @@ const TIMED: [Timed; 5] = [
         protocol: "prepared",
         clients: &[1, 8, 64],
         scale: None,
+        fifth: false,
     },
     Timed {
         workload: Workload::TpcbHot,
@@ -64,6 +76,25 @@ const TIMED: [Timed; 5] = [
         protocol: "prepared",
         clients: &[64],
         scale: Some(1),
+        fifth: false,
+    },
+    Timed {
+        workload: Workload::SelectFifth,
+        title: "select, prepared",
+        script: Script::Select,
+        protocol: "prepared",
+        clients: &[8, 64, 128],
+        scale: None,
+        fifth: true,
+    },
+    Timed {
+        workload: Workload::TpcbFifth,
+        title: "TPC-B",
+        script: Script::Tpcb,
+        protocol: "prepared",
+        clients: &[64],
+        scale: None,
+        fifth: true,
     },
 ];
 
@@ -80,21 +111,32 @@ pub(crate) fn run(options: &Options, runner: &mut Runner) -> Result<()> {
 
     let programs = Programs::find(options)?;
     runner.record_version("pgbench", &programs.version("pgbench")?);
-    let servers = systems.iter().map(|system| Server::start(*system, options, &programs, runner));
+    let start = |systems: &[System], runner: &mut Runner| -> Result<Vec<Server>> {
+        let start =
+            |system: &System| Server::start(*system, options.memory, options, &programs, runner);
+        systems.iter().map(start).collect()
+    };
     let mut suite = Suite {
-        servers: servers.collect::<Result<_>>()?,
+        servers: start(&systems, runner)?,
         pgbench: Pgbench::new(programs.path("pgbench"), runner.scratch())?,
         // The do-nothing server comes last, and has no data.
         databases: systems.iter().filter(|system| **system != System::Null).count(),
         systems,
         loaded: None,
         warm: false,
+        fifths: None,
     };
     if load {
         suite.compare_loads(options.scale, runner)?;
     }
     for timed in timed {
         let scale = timed.scale.unwrap_or(options.scale);
+        if timed.fifth && suite.fifths.is_none() {
+            // New servers, so that nothing that earlier workloads left counts as data.
+            suite.servers.clear();
+            suite.servers = start(&suite.systems[..suite.databases], runner)?;
+            suite.shrink_pools(scale, runner)?;
+        }
         suite.prepare(scale, runner)?;
         for &clients in options.clients_or(timed.clients) {
             suite.compare(timed, scale, clients, runner)?;
@@ -113,6 +155,8 @@ struct Suite {
     loaded: Option<u32>,
     /// Whether those tables have been read into the pools.
     warm: bool,
+    /// The sizes of the pools and of the data, once the one is a fifth of the other.
+    fifths: Option<String>,
 }
 
 impl Suite {
@@ -130,6 +174,23 @@ impl Suite {
                 .serving(|server| tables::load(&self.pgbench, server, scale))?;
             Ok(Sample::new(tables::accounts(scale) as f64 / time.as_secs_f64()))
         })
+    }
+
+    /// Loads every database, and starts it again with a fifth of the size of its data.
+    fn shrink_pools(&mut self, scale: u32, runner: &Runner) -> Result<()> {
+        let mut sizes = Vec::new();
+        for server in &mut self.servers[..self.databases] {
+            runner.announce(format!("loading scale {scale} into {}", server.system.name()));
+            let data = server.serving(|server| {
+                tables::load(&self.pgbench, server, scale)?;
+                server.data_bytes()
+            })? >> 20;
+            let pool = u32::try_from(data / 5)?.max(LEAST_POOL);
+            server.restart(pool)?;
+            sizes.push(format!("{pool} of {data} MB"));
+        }
+        (self.loaded, self.warm, self.fifths) = (Some(scale), false, Some(sizes.join(" and ")));
+        Ok(())
     }
 
     /// Leaves every database with checked tables of this scale in its pool.
@@ -159,11 +220,16 @@ impl Suite {
     ) -> Result<()> {
         let writes = timed.script == Script::Tpcb;
         let plural = if clients == 1 { "" } else { "s" };
+        let pools = self.fifths.as_ref().map_or(String::new(), |sizes| format!(", pools {sizes}"));
         let contest = Contest {
             suite: SUITE,
-            workload: format!("{}, scale {scale}, {clients} client{plural}", timed.title),
+            workload: format!("{}, scale {scale}{pools}, {clients} client{plural}", timed.title),
             unit: "tps",
-            systems: if writes { &self.systems[..self.databases] } else { &self.systems },
+            systems: if writes || timed.fifth {
+                &self.systems[..self.databases]
+            } else {
+                &self.systems
+            },
             warm_up: true,
         };
         runner.compare(contest, |turn| {

@@ -76,7 +76,7 @@ pub(super) fn check_books(server: &Server, transactions: u64) -> Result<()> {
     expect(server, "SELECT sum(bbalance) FROM pgbench_branches", &total)
 }
 
-fn expect(server: &Server, sql: &str, expected: &str) -> Result<()> {
+pub(super) fn expect(server: &Server, sql: &str, expected: &str) -> Result<()> {
     let found = server.query(sql)?;
     ensure!(
         found == expected,

@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustix::process::Signal;
 
 pub(crate) use self::postgres::Programs;
@@ -18,13 +18,21 @@ use crate::options::{Options, System};
 use crate::process::{self, Process};
 use crate::runner::Runner;
 
+/// Starts a server on its files, with a pool of this many MB.
+type Launch = Box<dyn Fn(u32) -> Result<Process>>;
+
 /// Where a server listens.
+#[derive(Clone)]
 pub(crate) struct Address {
     socket_dir: PathBuf,
     port: u16,
 }
 
 impl Address {
+    pub fn socket(&self) -> PathBuf {
+        self.socket_dir.join(format!(".s.PGSQL.{}", self.port))
+    }
+
     /// A libpq client that is aimed at this address.
     pub fn client(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
@@ -44,15 +52,17 @@ pub(crate) struct Server {
     pub system: System,
     pub address: Address,
     psql: PathBuf,
+    launch: Launch,
     process: Process,
     // Declared after the process, so that it is dropped after it.
-    _home: tempfile::TempDir,
+    home: tempfile::TempDir,
 }
 
 impl Server {
-    /// Starts a server, and waits until it answers.
+    /// Starts a server with a pool of `memory` MB, and waits until it answers.
     pub fn start(
         system: System,
+        memory: u32,
         options: &Options,
         programs: &Programs,
         runner: &mut Runner,
@@ -67,19 +77,64 @@ impl Server {
         let address = Address { socket_dir: home.path().to_owned(), port };
         let data = home.path().join("data");
 
-        let mut process = match system {
-            System::Quietline => quietline::start(options, &data, &address, runner)?,
-            System::Postgres => postgres::start(options, programs, &data, &address, runner)?,
+        let launch: Launch = match system {
+            System::Quietline => quietline::prepare(options, &data, &address, runner)?,
+            System::Postgres => postgres::prepare(options, programs, &data, &address, runner)?,
             System::Null => {
-                let mut command = Command::new(std::env::current_exe()?);
-                command.arg("null-server").arg(address.socket_dir.join(format!(".s.PGSQL.{port}")));
-                Process::spawn(command.arg(options.scale.to_string()), Signal::TERM)?
+                let (socket, scale) = (address.socket(), options.scale.to_string());
+                Box::new(move |_| {
+                    let mut command = Command::new(std::env::current_exe()?);
+                    Process::spawn(
+                        command.arg("null-server").arg(&socket).arg(&scale),
+                        Signal::TERM,
+                    )
+                })
             }
             _ => anyhow::bail!("{} is not a server", system.name()),
         };
-        let psql = programs.path("psql");
-        process.wait_until(|| query(&address, &psql, "SELECT 1"))?;
-        Ok(Self { system, address, psql, process, _home: home })
+        let (psql, process) = (programs.path("psql"), launch(memory)?);
+        let mut server = Self { system, address, psql, launch, process, home };
+        server.wait().map(|()| server)
+    }
+
+    /// Starts it again on the same files, and waits until it answers.
+    pub fn restart(&mut self, memory: u32) -> Result<()> {
+        self.process.stop();
+        self.process = (self.launch)(memory)?;
+        self.wait()
+    }
+
+    /// Ends it as a crash would.
+    pub fn kill(&mut self) {
+        self.process.end(Signal::KILL);
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        self.process.wait_until(|| query(&self.address, &self.psql, "SELECT 1")).map(drop)
+    }
+
+    /// The bytes of its tables and their keys, without its log.
+    pub fn data_bytes(&self) -> Result<u64> {
+        if self.system == System::Quietline {
+            return quietline::data_bytes(&self.home.path().join("data"));
+        }
+        let sql = "SELECT sum(pg_total_relation_size(relid)) FROM pg_stat_user_tables";
+        Ok(self.query(sql)?.parse()?)
+    }
+
+    /// The most memory that its first process has had resident, as Linux reports it.
+    pub fn peak_resident_bytes(&self) -> Result<u64> {
+        let path = format!("/proc/{}/status", self.process.id());
+        let status = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
+        let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        Ok(kib.with_context(|| format!("{path} has no VmHWM"))?.trim().parse::<u64>()? << 10)
+    }
+
+    /// Runs statements and psql's commands in one session, and returns all that psql prints.
+    pub fn script(&self, commands: &[&str]) -> Result<String> {
+        let mut psql = self.address.client(&self.psql);
+        psql.args(["-XAt", "--set=ON_ERROR_STOP=1"]);
+        process::output(psql.args(commands.iter().flat_map(|command| ["-c", command])))
     }
 
     /// Runs a statement, and returns its rows as lines with `|` between the columns.

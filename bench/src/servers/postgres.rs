@@ -1,4 +1,4 @@
-//! Finds PostgreSQL's programs, and starts a new cluster.
+//! Finds PostgreSQL's programs, and makes a new cluster.
 
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 
-use super::Address;
+use super::{Address, Launch};
 use crate::options::{MAX_LOG_GB, Options};
 use crate::process::{self, Process};
 use crate::runner::Runner;
@@ -49,13 +49,13 @@ fn on_path(program: &str) -> Option<PathBuf> {
     std::env::split_paths(&std::env::var_os("PATH")?).find(|dir| dir.join(program).is_file())
 }
 
-pub(super) fn start(
+pub(super) fn prepare(
     options: &Options,
     programs: &Programs,
     data: &Path,
     address: &Address,
     runner: &mut Runner,
-) -> Result<Process> {
+) -> Result<Launch> {
     runner.record_version("postgres", &programs.version("postgres")?);
     // PostgreSQL refuses to run as root.
     let owner =
@@ -63,9 +63,10 @@ pub(super) fn start(
     if let Some((user, group)) = owner {
         std::os::unix::fs::chown(&address.socket_dir, Some(user), Some(group))?;
     }
-    let command = |program| {
-        let mut command = Command::new(programs.path(program));
-        command.current_dir(&address.socket_dir).arg("-D").arg(data);
+    let (dir, home, data) = (programs.dir.clone(), address.socket_dir.clone(), data.to_owned());
+    let command = move |program| {
+        let mut command = Command::new(dir.join(program));
+        command.current_dir(&home).arg("-D").arg(&data);
         if let Some((user, group)) = owner {
             command.uid(user).gid(group);
         }
@@ -76,19 +77,22 @@ pub(super) fn start(
     process::output(command("initdb").args(cluster))?;
 
     let most_clients = options.clients.iter().copied().fold(128, u32::max);
-    let mut postgres = command("postgres");
-    postgres.arg("-k").arg(&address.socket_dir).args([
-        "-h",
-        "127.0.0.1",
-        "-p",
-        &address.port.to_string(),
-    ]);
-    postgres.arg(format!("--shared_buffers={}MB", options.memory));
-    postgres.arg(format!("--max_wal_size={MAX_LOG_GB}GB"));
-    // The backends of one run may still be leaving when the next run connects.
-    postgres.arg(format!("--max_connections={}", most_clients * 3 / 2));
-    // An immediate shutdown: the data is about to be deleted.
-    Process::spawn(&mut postgres, Signal::QUIT)
+    let address = address.clone();
+    Ok(Box::new(move |memory| {
+        let mut postgres = command("postgres");
+        postgres.arg("-k").arg(&address.socket_dir).args([
+            "-h",
+            "127.0.0.1",
+            "-p",
+            &address.port.to_string(),
+        ]);
+        postgres.arg(format!("--shared_buffers={memory}MB"));
+        postgres.arg(format!("--max_wal_size={MAX_LOG_GB}GB"));
+        // The backends of one run may still be leaving when the next run connects.
+        postgres.arg(format!("--max_connections={}", most_clients * 3 / 2));
+        // An immediate shutdown: the data is about to be deleted, or has just had a checkpoint.
+        Process::spawn(&mut postgres, Signal::QUIT)
+    }))
 }
 
 /// The user and group ids of a user.

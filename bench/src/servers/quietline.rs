@@ -6,19 +6,19 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use rustix::process::Signal;
 
-use super::Address;
+use super::{Address, Launch};
 use crate::options::{MAX_LOG_GB, Options};
 use crate::process::{self, Process};
 use crate::runner::Runner;
 
 const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 
-pub(super) fn start(
+pub(super) fn prepare(
     options: &Options,
     data: &Path,
     address: &Address,
     runner: &mut Runner,
-) -> Result<Process> {
+) -> Result<Launch> {
     let (binary, revision) = match &options.quietline {
         Some(binary) => (binary.clone(), String::new()),
         None => {
@@ -29,16 +29,27 @@ pub(super) fn start(
     let version = process::output(Command::new(&binary).arg("--version"))?;
     runner.record_version("quietline", &format!("{} {revision}", version.trim()));
 
-    let mut command = Command::new(binary);
-    command.arg("serve").arg("--data").arg(data).arg("--socket-dir").arg(&address.socket_dir);
-    command.args(["--port", &address.port.to_string()]);
-    command.args([
-        "--memory",
-        &format!("{}MB", options.memory),
-        "--max-log",
-        &format!("{MAX_LOG_GB}GB"),
-    ]);
-    Process::spawn(&mut command, Signal::TERM)
+    let (data, address) = (data.to_owned(), address.clone());
+    Ok(Box::new(move |memory| {
+        let mut command = Command::new(&binary);
+        command.arg("serve").arg("--data").arg(&data).arg("--socket-dir").arg(&address.socket_dir);
+        command.args(["--port", &address.port.to_string()]);
+        command.args(["--memory", &format!("{memory}MB"), "--max-log", &format!("{MAX_LOG_GB}GB")]);
+        Process::spawn(&mut command, Signal::TERM)
+    }))
+}
+
+/// The bytes of the files that hold pages.
+pub(super) fn data_bytes(data: &Path) -> Result<u64> {
+    let mut bytes = 0;
+    for file in data.read_dir()? {
+        let file = file?;
+        if file.file_name().to_string_lossy().starts_with("pages-") {
+            // The file of a dropped table may be going just now.
+            bytes += file.metadata().map_or(0, |metadata| metadata.len());
+        }
+    }
+    Ok(bytes)
 }
 
 /// The commit that this repository is at, or nothing if Git cannot tell.
