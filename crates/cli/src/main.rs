@@ -21,7 +21,7 @@ struct Arguments {
     #[command(subcommand)]
     command: Command,
 
-    /// The least severe messages to log: off, error, warn, info or debug
+    /// The least severe messages to log: off, error, warn, info, debug or trace
     #[arg(
         long,
         global = true,

@@ -4,11 +4,11 @@ use std::io::{self, Write};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use quietline::Database;
 use quietline_server::{Server, Stopper};
-use quietline_sql::Engine;
+use quietline_sql::{Budget, Engine};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -33,7 +33,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "DIR", env = "QUIETLINE_SOCKET_DIR")]
     socket_dir: Option<PathBuf>,
 
-    /// The memory for the store's pages and buffers
+    /// The memory for pages, buffers, sorts, plans and messages; at least 16MB
     #[arg(long, value_name = "SIZE", env = "QUIETLINE_MEMORY", default_value = "1GB", value_parser = size::parse)]
     memory: u64,
 
@@ -51,10 +51,12 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    let budget = Budget::new(usize::try_from(arguments.memory).unwrap_or(usize::MAX))
+        .map_err(|error| anyhow!("--memory: {}", error.message()))?;
     raise_open_file_limit();
     // The sockets come first, so that a port in use leaves no new store behind.
     let server = bind(arguments)?;
-    let engine = Engine::open(open_store(arguments)?)?;
+    let engine = Engine::open(open_store(arguments, budget)?, budget)?;
     stop_on_signal(server.stopper())?;
     // The server is of use even if nobody reads this.
     let _ = greet(&server, &arguments.data);
@@ -93,12 +95,12 @@ fn bind(arguments: &Arguments) -> Result<Server> {
 }
 
 /// Opens the store. If it has to recover, that is logged, and shown as a bar on a terminal.
-fn open_store(arguments: &Arguments) -> Result<Database> {
+fn open_store(arguments: &Arguments, budget: Budget) -> Result<Database> {
     let style = ProgressStyle::with_template("Recovering {wide_bar} {percent}%, {eta} left")?;
     let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::stderr()).with_style(style);
     let progress = bar.clone();
     let opened = quietline::Options::new()
-        .memory(usize::try_from(arguments.memory).unwrap_or(usize::MAX))
+        .memory(budget.store())
         .max_log(arguments.max_log)
         .on_recovery_progress(move |done, total| {
             if progress.length().is_none() {

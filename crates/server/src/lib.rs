@@ -2,7 +2,9 @@
 //!
 //! ```
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let engine = quietline_sql::Engine::open(quietline::Options::new().open_in_memory()?)?;
+//! let budget = quietline_sql::Budget::new(64 << 20)?;
+//! let store = quietline::Options::new().memory(budget.store()).open_in_memory()?;
+//! let engine = quietline_sql::Engine::open(store, budget)?;
 //! let server = quietline_server::Options::new().port(0).bind()?;
 //! println!("listening on port {}", server.port());
 //!

@@ -180,8 +180,9 @@ impl Server {
             let started = (0..self.threads).try_for_each(|index| {
                 let (event_loop, mailbox) = EventLoop::new()?;
                 let guard = StopOnDrop(self.stopper());
-                let thread =
-                    thread::Builder::new().name(format!("loop-{index}")).stack_size(LOOP_STACK);
+                let thread = thread::Builder::new()
+                    .name(format!("quietline-loop-{index}"))
+                    .stack_size(LOOP_STACK);
                 threads.push(thread.spawn_scoped(scope, move || {
                     let _guard = guard;
                     let context = Context::new(engine);

@@ -2,6 +2,11 @@
 //!
 //! This is a program of its own, since it counts every allocation outside the test's thread.
 
+#![allow(
+    clippy::disallowed_types,
+    reason = "the traced atomics allocate, so an allocator has std's"
+)]
+
 #[path = "protocol/client.rs"]
 mod client;
 #[path = "protocol/fixture.rs"]

@@ -9,34 +9,66 @@
 //!
 //! Entries are in two generations. A hit moves an entry to the young one, and when that is full the
 //! old one is dropped. The caller checks that a plan is still valid.
+//!
+//! The cache's account pays for a plan for as long as it lives, however many sessions prepare it.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::HashMap;
+use quietline_sync::atomic::{AtomicUsize, Ordering};
 
 use crate::bind::LiftedLiteral;
 use crate::exec::Slots;
+use crate::memory::{Account, Reservation, Work};
 use crate::prepared::Prepared;
 use crate::syntax::{Token, TokenKind, literal, tokenize};
-use crate::types::{self, Value};
+use crate::types;
 
 /// The longest text that is cached.
 const MAX_TEXT_LEN: usize = 8 << 10;
-/// The most entries, and bytes of their texts, in a generation.
+/// The most entries in a generation.
 const MAX_ENTRIES: usize = 1024;
-const MAX_BYTES: usize = 256 << 10;
+/// What a cache holds outside the budget, so that many threads on a small budget each have one.
+const ALLOWANCE: usize = 128 << 10;
+/// What an entry takes for its place in a map, and for each literal.
+const ENTRY_BYTES: usize = 384;
+const LITERAL_BYTES: usize = 64;
+
+/// All the caches of an engine, which split an eighth of the statements' memory evenly.
+pub(crate) struct Caches {
+    work: Arc<Work>,
+    count: AtomicUsize,
+}
+
+impl Caches {
+    pub fn new(work: &Arc<Work>) -> Self {
+        Self { work: work.clone(), count: AtomicUsize::new(0) }
+    }
+
+    fn bytes_per_generation(&self) -> usize {
+        (ALLOWANCE + self.work.limit / 8 / self.count.load(Ordering::Relaxed)) / 2
+    }
+}
 
 struct Entry {
     prepared: Rc<Prepared>,
     /// Both lists give the index of the literal's token.
     lifted: Vec<(usize, LiftedLiteral)>,
     fixed: Vec<(usize, Box<str>)>,
-    /// The length of the text, which the size of the plan follows.
-    bytes: usize,
+    /// For all but the plan.
+    memory: Reservation,
 }
 
-#[derive(Default)]
+impl Entry {
+    fn bytes(&self) -> usize {
+        self.memory.bytes() + self.prepared.memory.bytes()
+    }
+}
+
 pub(crate) struct PlanCache {
+    all: Arc<Caches>,
+    account: Account,
     young: HashMap<Box<[u8]>, Entry>,
     old: HashMap<Box<[u8]>, Entry>,
     young_bytes: usize,
@@ -47,7 +79,20 @@ pub(crate) struct PlanCache {
     tokens: Vec<Token>,
 }
 
+impl Drop for PlanCache {
+    fn drop(&mut self) {
+        self.all.count.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
 impl PlanCache {
+    pub fn new(all: &Arc<Caches>) -> Self {
+        all.count.fetch_add(1, Ordering::Relaxed);
+        let (young, old, young_bytes, schema_version, key, tokens) = Default::default();
+        let (account, all) = (Account::new(&all.work, ALLOWANCE), all.clone());
+        Self { all, account, young, old, young_bytes, schema_version, key, tokens }
+    }
+
     pub fn accepts(text: &str) -> bool {
         text.len() <= MAX_TEXT_LEN
     }
@@ -59,25 +104,26 @@ impl PlanCache {
             if entry.fixed.iter().any(|(index, fixed)| tokens[*index].text(text) != &**fixed) {
                 return None;
             }
-            slots.reserve(entry.prepared.plan().map_or(0, |plan| plan.program.slots));
+            slots.reserve(entry.prepared.plan().map_or(0, |plan| plan.program.slots)).ok()?;
             for &(index, LiftedLiteral { slot, kind, negative, .. }) in &entry.lifted {
                 let spelling = tokens[index].text(text);
                 if tokens[index].kind == TokenKind::String {
-                    slots.set(slot, &types::parse(kind, &literal::string(spelling).ok()?).ok()?);
+                    let string = literal::string(spelling).ok()?;
+                    slots.set(slot, &types::parse(kind, &string).ok()?).ok()?;
                 } else {
                     let digits = types::parse_digits(spelling.as_bytes())? as i64;
-                    slots.set(slot, &Value::Int(if negative { -digits } else { digits }));
+                    slots.set_int(slot, Some(if negative { -digits } else { digits }));
                 }
             }
             Some(entry.prepared.clone())
         })
     }
 
-    /// Adds a statement that was bound from `text` with its literals lifted.
-    pub fn add_plain(&mut self, text: &str, prepared: Rc<Prepared>) {
-        if self.shape_key(text).is_none() {
-            return;
-        }
+    /// Adds a statement that was bound from `text` with its literals lifted, if there is room.
+    pub fn add_plain(&mut self, text: &str, mut prepared: Prepared) -> Option<()> {
+        self.shape_key(text)?;
+        let literals = self.tokens.iter().filter(|token| token.is_literal()).count();
+        let memory = self.pay(&mut prepared, text.len() + literals * LITERAL_BYTES)?;
         let literals = prepared.plan().map_or(&[][..], |plan| &plan.inputs.literals);
         let index =
             |literal: &LiftedLiteral| self.tokens.partition_point(|token| token.start < literal.at);
@@ -89,7 +135,8 @@ impl PlanCache {
             .filter(|(index, token)| token.is_literal() && !is_lifted(*index))
             .map(|(index, token)| (index, token.text(text).into()))
             .collect();
-        self.add(Entry { prepared, lifted, fixed, bytes: text.len() });
+        self.add(Entry { prepared: Rc::new(prepared), lifted, fixed, memory });
+        Some(())
     }
 
     pub fn find_exact(&mut self, text: &str, oids: &[u32]) -> Option<Rc<Prepared>> {
@@ -97,20 +144,29 @@ impl PlanCache {
         self.with_entry(|entry, _| Some(entry.prepared.clone()))
     }
 
-    pub fn add_exact(&mut self, text: &str, oids: &[u32], prepared: Rc<Prepared>) {
-        if self.exact_key(text, oids).is_some() {
-            self.add(Entry {
-                prepared,
-                lifted: Vec::new(),
-                fixed: Vec::new(),
-                bytes: self.key.len(),
-            });
+    /// Adds a statement if there is room, and either way makes it shareable.
+    pub fn add_exact(&mut self, text: &str, oids: &[u32], mut prepared: Prepared) -> Rc<Prepared> {
+        let memory = self.exact_key(text, oids).and_then(|()| self.pay(&mut prepared, 0));
+        let prepared = Rc::new(prepared);
+        if let Some(memory) = memory {
+            let (lifted, fixed) = Default::default();
+            self.add(Entry { prepared: prepared.clone(), lifted, fixed, memory });
         }
+        prepared
+    }
+
+    /// Takes over the cost of a plan, and reserves for its entry under the key in hand.
+    fn pay(&mut self, prepared: &mut Prepared, extra: usize) -> Option<Reservation> {
+        let bytes = ENTRY_BYTES + self.key.len() + extra;
+        (bytes + prepared.memory.bytes() <= self.all.bytes_per_generation()).then_some(())?;
+        let memory = self.account.reserve(bytes).ok()?;
+        prepared.memory.move_to(&self.account).ok()?;
+        Some(memory)
     }
 
     /// The lexer refuses zero bytes, so the text cannot imitate a mark.
     fn shape_key(&mut self, text: &str) -> Option<()> {
-        Self::accepts(text).then(|| tokenize(text, &mut self.tokens).ok())??;
+        Self::accepts(text).then(|| tokenize(text, &mut self.tokens, |_| Ok(())).ok())??;
         self.key.clear();
         self.key.push(b'Q');
         let mut copied = 0;
@@ -150,12 +206,14 @@ impl PlanCache {
             self.old.clear();
             (self.schema_version, self.young_bytes) = (version, 0);
         }
-        if self.young.len() >= MAX_ENTRIES || self.young_bytes >= MAX_BYTES {
+        if self.young.len() >= MAX_ENTRIES
+            || self.young_bytes + entry.bytes() > self.all.bytes_per_generation()
+        {
             self.old = std::mem::take(&mut self.young);
             self.young_bytes = 0;
         }
-        self.young_bytes += entry.bytes;
+        self.young_bytes += entry.bytes();
         let replaced = self.young.insert(self.key[..].into(), entry);
-        self.young_bytes -= replaced.map_or(0, |entry| entry.bytes);
+        self.young_bytes -= replaced.map_or(0, |entry| entry.bytes());
     }
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use quietline::Database;
 
-use crate::cache::PlanCache;
+use crate::cache::{Caches, PlanCache};
 use crate::catalog::Catalog;
 use crate::error::Result;
+use crate::memory::{Budget, Work};
 use crate::storage::RowIdSource;
 use crate::worker::Workers;
 
@@ -18,17 +19,24 @@ pub struct Engine {
     pub(crate) catalog: Arc<Catalog>,
     pub(crate) row_ids: Arc<RowIdSource>,
     pub(crate) workers: Arc<Workers>,
+    pub(crate) work: Arc<Work>,
+    caches: Arc<Caches>,
 }
 
 impl Engine {
     /// Reads the catalog, or creates it in a new store. Blocks.
-    pub fn open(db: Database) -> Result<Self> {
+    ///
+    /// The store should have been opened with [`Budget::store`] for its memory.
+    pub fn open(db: Database, budget: Budget) -> Result<Self> {
+        let work = Work::new(budget.statements());
         let catalog = Catalog::open(db)?;
         let row_ids = RowIdSource::new(catalog.next_epoch()?);
         Ok(Self {
             catalog: Arc::new(catalog),
             row_ids: Arc::new(row_ids),
             workers: Arc::new(Workers::new()?),
+            caches: Arc::new(Caches::new(&work)),
+            work,
         })
     }
 
@@ -55,6 +63,7 @@ pub(crate) struct Local {
 impl Context {
     /// Makes the context for the calling thread.
     pub fn new(engine: &Engine) -> Self {
-        Self { local: Rc::new(Local { engine: engine.clone(), cache: RefCell::default() }) }
+        let cache = RefCell::new(PlanCache::new(&engine.caches));
+        Self { local: Rc::new(Local { engine: engine.clone(), cache }) }
     }
 }

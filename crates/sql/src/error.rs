@@ -8,7 +8,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// Builds an [`Error`] from the name of a [`SqlState`] and a format string.
 macro_rules! error {
     ($code:ident, $($message:tt)+) => {
-        $crate::error::Error::new($crate::error::SqlState::$code, format!($($message)+))
+        $crate::error::Error::clipped($crate::error::SqlState::$code, format_args!($($message)+))
     };
 }
 
@@ -121,6 +121,20 @@ impl fmt::Display for SqlState {
     }
 }
 
+/// The longest message. One that quotes a client's value would otherwise be as long as that.
+const MAX_MESSAGE_LEN: usize = 4096;
+
+/// Takes text up to [`MAX_MESSAGE_LEN`], and then fails.
+struct Clip(String);
+
+impl fmt::Write for Clip {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        let fits = text.floor_char_boundary(MAX_MESSAGE_LEN - self.0.len());
+        self.0.push_str(&text[..fits]);
+        if fits == text.len() { Ok(()) } else { Err(fmt::Error) }
+    }
+}
+
 /// A byte offset into the text of a statement.
 pub(crate) type Offset = u32;
 
@@ -173,6 +187,15 @@ impl Error {
             offset: None,
             position: None,
         }))
+    }
+
+    #[cold]
+    pub(crate) fn clipped(code: SqlState, message: fmt::Arguments<'_>) -> Self {
+        let mut text = Clip(String::new());
+        if fmt::write(&mut text, message).is_err() {
+            text.0.push_str("...");
+        }
+        Self::new(code, text.0)
     }
 
     /// The SQLSTATE.

@@ -3,7 +3,7 @@
 //! A statement gives PostgreSQL's answer, or is refused with SQLSTATE `0A000` and the name of the
 //! feature that it needs. The crate knows no sockets and no async runtime.
 //!
-//! - An [`Engine`] is shared by all threads.
+//! - An [`Engine`] is shared by all threads, and keeps them within one memory [`Budget`].
 //! - A [`Context`] belongs to one thread, and holds its plan cache.
 //! - A [`Session`] is one client. Its methods mirror the messages of PostgreSQL's protocol, and
 //!   stream results into a [`Sink`].
@@ -27,6 +27,7 @@ mod engine;
 mod error;
 mod exec;
 mod known;
+mod memory;
 mod output;
 mod plan;
 mod prepared;
@@ -39,5 +40,6 @@ mod worker;
 
 pub use engine::{Context, Engine};
 pub use error::{Error, Notice, Result, SqlState};
+pub use memory::{Budget, Reservation};
 pub use output::{Column, Description, Flow, Format, Row, Sink, Tag};
 pub use session::{Session, TransactionStatus};

@@ -1,10 +1,14 @@
 //! What a statement sends back: descriptions, rows and command tags.
 
+use std::borrow::Cow;
 use std::fmt;
 
 use crate::error::Notice;
 use crate::exec::{Slot, Slots};
 use crate::types::{self, Type, Value};
+
+/// Rows with more bytes of strings than this go to [`Sink::wide_row`].
+pub(crate) const WIDE_ROW: usize = 32 << 10;
 
 /// Receives the results of statements as they are produced.
 pub trait Sink {
@@ -15,6 +19,13 @@ pub trait Sink {
 
     /// Takes one row.
     fn row(&mut self, row: Row<'_>);
+
+    /// Stands in for [`row`](Self::row) when its strings are longer than 32 KiB. A sink that sends
+    /// its [`fields`](Row::fields) in pieces needs no copy of them. An error is as for a flush.
+    fn wide_row(&mut self, row: Row<'_>) -> impl Future<Output = std::io::Result<()>> {
+        self.row(row);
+        std::future::ready(Ok(()))
+    }
 
     /// Marks the end of a statement.
     fn complete(&mut self, tag: Tag);
@@ -148,12 +159,33 @@ impl Row<'_> {
                 continue;
             }
             let start = out.len();
-            match Format::of(self.formats, index) {
-                Format::Text => types::print(column.ty.kind, &value, out),
-                Format::Binary => types::send(column.ty.kind, &value, out),
-            }
+            self.put(index, column, &value, out);
             let length = (out.len() - start) as u32;
             out[start - 4..start].copy_from_slice(&length.to_be_bytes());
+        }
+    }
+
+    /// The bytes of each field in the format asked for, with `None` for NULL.
+    pub fn fields(&self) -> impl ExactSizeIterator<Item = Option<Cow<'_, [u8]>>> {
+        self.output.iter().zip(self.columns).enumerate().map(|(index, (&slot, column))| {
+            match self.slots.get(slot) {
+                Value::Null => None,
+                // A string that is not empty is the same in both formats.
+                Value::Bytes(bytes) if !bytes.is_empty() => Some(bytes),
+                value => {
+                    let mut bytes = Vec::new();
+                    self.put(index, column, &value, &mut bytes);
+                    Some(bytes.into())
+                }
+            }
+        })
+    }
+
+    #[inline]
+    fn put(&self, index: usize, column: &Column, value: &Value<'_>, out: &mut Vec<u8>) {
+        match Format::of(self.formats, index) {
+            Format::Text => types::print(column.ty.kind, value, out),
+            Format::Binary => types::send(column.ty.kind, value, out),
         }
     }
 }

@@ -7,15 +7,19 @@ use crate::catalog::{Names, SearchPath, Table};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::exec::Program;
+use crate::memory::{Account, Meter, Reservation};
 use crate::output::Column;
 use crate::syntax::ast::{Control, Statement, Utility};
-use crate::syntax::{self, Parsed};
+use crate::syntax::{self, Parsed, Script};
 use crate::types::Kind;
 use crate::{plan, settings};
 
 /// Longer texts are parsed, and statements with more tokens are planned, on a worker.
 const INLINE_BYTES: usize = 16 << 10;
 const INLINE_TOKENS: usize = 2000;
+
+/// What the smallest statement takes.
+const LEAST_BYTES: usize = 1536;
 
 pub(crate) struct Prepared {
     /// The text, for planning again. Only the extended protocol needs it kept.
@@ -25,6 +29,7 @@ pub(crate) struct Prepared {
     /// `None` if the statement returns no rows.
     pub columns: Option<Vec<Column>>,
     pub body: Body,
+    pub memory: Reservation,
 }
 
 pub(crate) enum Body {
@@ -66,12 +71,12 @@ impl Stamp {
 }
 
 /// Parses a text into its statements; see [`syntax::parse`].
-pub(crate) async fn parse(engine: &Engine, text: &str) -> Result<Vec<Result<Parsed>>> {
+pub(crate) async fn parse(engine: &Engine, text: &str, account: &Account) -> Result<Script> {
     if text.len() <= INLINE_BYTES {
-        return syntax::parse(text);
+        return syntax::parse(text, account);
     }
-    let text = text.to_owned();
-    engine.workers.spawn(async move { syntax::parse(&text) }).await
+    let (memory, text) = (account.reserve(text.len())?, text.to_owned());
+    engine.workers.spawn(async move { syntax::parse(&text, memory.account()) }).await
 }
 
 impl Prepared {
@@ -82,14 +87,19 @@ impl Prepared {
         text: &str,
         parsed: Option<&Arc<Parsed>>,
         mode: Mode,
+        account: &Account,
     ) -> Result<Self> {
         let (kept, declared) = match &mode {
             Mode::Parameters(declared) => (text, &declared[..]),
             Mode::Plain | Mode::Lifted => ("", &[][..]),
         };
+        let mut meter = Meter::new(account);
+        meter.claim(LEAST_BYTES + kept.len() + declared.len() * size_of::<u64>())?;
         let (parameters, columns, body) = match parsed.map(|parsed| (parsed, &parsed.statement)) {
             None => (bind::settled(declared)?, None, Body::Empty),
-            Some((_, Statement::Utility(utility))) => {
+            Some((parsed, Statement::Utility(utility))) => {
+                // One copy is kept, and a change of the schema takes another to its worker.
+                meter.claim(2 * parsed.bytes)?;
                 let columns = match utility {
                     Utility::Show(name) => {
                         let name = settings::display_name(name).into();
@@ -100,11 +110,15 @@ impl Prepared {
                 (bind::settled(declared)?, columns, Body::Utility(utility.clone()))
             }
             Some((parsed, Statement::Data(_))) => {
-                plan_data(engine, names, parsed, mode).await.map_err(|error| error.locate(text))?
+                let planned = plan_data(engine, names, parsed, mode, meter).await;
+                let parts;
+                (parts, meter) = planned.map_err(|error| error.locate(text))?;
+                parts
             }
         };
         let parameter_oids = parameters.iter().map(|kind| kind.oid()).collect();
-        Ok(Self { text: kept.into(), parameters, parameter_oids, columns, body })
+        let (text, memory) = (kept.into(), meter.into_reservation());
+        Ok(Self { text, parameters, parameter_oids, columns, body, memory })
     }
 
     #[inline]
@@ -146,26 +160,33 @@ pub(crate) fn ends_failure(utility: &Utility) -> bool {
     matches!(utility, Utility::Transaction(Commit { .. } | Rollback { .. } | RollbackTo(_)))
 }
 
+/// The parameters, the columns and the body.
+type Parts = (Vec<Kind>, Option<Vec<Column>>, Body);
+
 async fn plan_data(
     engine: &Engine,
     names: Names<'_>,
     parsed: &Arc<Parsed>,
     mode: Mode,
-) -> Result<(Vec<Kind>, Option<Vec<Column>>, Body)> {
+    meter: Meter,
+) -> Result<(Parts, Meter)> {
     // The stamp comes first: DDL that commits during the lookups then makes the plan look stale.
     let stamp = Stamp::of(names);
     let mut relations = Vec::new();
     for name in &parsed.relations {
         relations.push((name.at, names.find(name).await?));
     }
-    let (inline, parsed, records) =
-        (parsed.tokens <= INLINE_TOKENS, parsed.clone(), names.catalog.records.clone());
+    let (inline, parsed, records) = (
+        parsed.tokens <= INLINE_TOKENS && parsed.bytes <= 1 << 20,
+        parsed.clone(),
+        names.catalog.records.clone(),
+    );
     let work = async move {
         let Statement::Data(statement) = &parsed.statement else {
             unreachable!("the caller checked")
         };
         let Bound { query, mut effect, parameters, inputs, slots, nodes } =
-            bind::bind(&parsed, statement, &relations, mode)?;
+            bind::bind(&parsed, statement, &relations, mode, &meter)?;
         let (mut tables, mut columns, mut loads) = (Vec::new(), None, None);
         let (command, writes) = match &mut effect {
             Effect::Return { columns: returned, .. } => {
@@ -183,9 +204,9 @@ async fn plan_data(
         if let Source::Table { table, .. } = &query.source {
             tables.push(table.clone());
         }
-        let program = Arc::new(plan::plan(query, effect, slots, nodes, &records));
+        let program = Arc::new(plan::plan(query, effect, slots, nodes, &records, &meter)?);
         let plan = Plan { program, stamp, tables, inputs, command, writes, loads };
-        Ok((parameters, columns, Body::Plan(plan)))
+        Ok(((parameters, columns, Body::Plan(plan)), meter))
     };
     if inline { work.await } else { engine.workers.spawn(work).await }
 }

@@ -7,13 +7,13 @@
 //! The pool grows to the most polls that were ever due at once. An idle thread sleeps with no
 //! timer, so an idle engine never wakes.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
-use async_channel::{Receiver, Sender};
-use async_task::Runnable;
-use quietline_sync::Latch;
-use quietline_sync::atomic::{AtomicUsize, Ordering};
+use async_task::{Runnable, ScheduleInfo, WithInfo};
+use futures_lite::future::poll_once;
+use quietline_sync::{Latch, Signal};
 
 use crate::error::{Result, error};
 
@@ -24,75 +24,148 @@ const MAX_THREADS: usize = 256;
 /// The handle of a running job. Awaiting it gives the job's result.
 pub(crate) type Job<T> = async_task::Task<T>;
 
-pub(crate) struct Workers {
-    /// Each job has a clone for as long as it lives. The threads end when the last is dropped.
-    queue: Latch<Option<Sender<Runnable>>>,
-    pool: Arc<Pool>,
-}
+pub(crate) struct Workers(Arc<Pool>);
 
-struct Pool {
-    queue: Receiver<Runnable>,
-    /// The polls that are queued or running.
-    due: AtomicUsize,
-    threads: Latch<Vec<JoinHandle<()>>>,
+struct Pool(Latch<State>);
+
+#[derive(Default)]
+struct State {
+    due: VecDeque<Runnable>,
+    /// The signals of the threads that sleep. The last to fall asleep has the warmest cache.
+    idle: Vec<Arc<Signal>>,
+    threads: Vec<JoinHandle<()>>,
+    started: usize,
+    /// The jobs that exist. The threads end when there are none, and the pool is closed.
+    jobs: usize,
+    closed: bool,
 }
 
 impl Workers {
     pub fn new() -> Result<Self> {
-        let (sender, queue) = async_channel::unbounded();
-        let pool =
-            Arc::new(Pool { queue, due: AtomicUsize::new(0), threads: Latch::new(Vec::new()) });
-        pool.grow_to(1)
+        let pool = Arc::new(Pool(Latch::new(State::default())));
+        pool.start_thread(&mut pool.0.write())
             .map_err(|cause| error!(OUT_OF_MEMORY, "could not start a thread: {cause}"))?;
-        Ok(Self { queue: Latch::new(Some(sender)), pool })
+        Ok(Self(pool))
     }
 
     pub fn spawn<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Job<T> {
-        let (queue, pool) = (self.queue.read().clone(), self.pool.clone());
-        let schedule = move |poll: Runnable| {
+        let member = Member::join(&self.0);
+        let schedule = move |poll: Runnable, info: ScheduleInfo| match &member {
+            Some(Member(pool)) => pool.queue(poll, info.woken_while_running),
             // Once the engine is closed, a job finds the store closed too, and fails at once.
-            let Some(queue) = &queue else {
-                poll.run();
-                return;
-            };
-            // If no more threads can be had, the poll waits for one of those that there are.
-            let _ = pool.grow_to(pool.due.fetch_add(1, Ordering::Relaxed) + 1);
-            queue.try_send(poll).expect("the queue is unbounded, and the pool keeps it open");
+            None => _ = poll.run(),
         };
         let (first_poll, job) =
-            async_task::Builder::new().propagate_panic(true).spawn(|()| work, schedule);
+            async_task::Builder::new().propagate_panic(true).spawn(|()| work, WithInfo(schedule));
         first_poll.schedule();
         job
     }
 
+    /// Runs work that is nearly always over in one poll, and moves it to the pool if it is not.
+    pub async fn finish<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> T {
+        let mut work = Box::pin(work);
+        match poll_once(&mut work).await {
+            Some(result) => result,
+            None => self.spawn(work).await,
+        }
+    }
+
     /// Blocks until every job has ended and its handle is gone.
     pub fn join(&self) {
-        self.queue.write().take();
+        self.0.update(|state| state.closed = true);
         loop {
-            let Some(thread) = self.pool.threads.write().pop() else { return };
+            let Some(thread) = self.0.0.write().threads.pop() else { return };
             thread.join().expect("a job's panic goes to whoever awaits it");
         }
     }
 }
 
+impl Drop for Workers {
+    fn drop(&mut self) {
+        self.0.update(|state| state.closed = true);
+    }
+}
+
+/// Keeps the threads running for one job.
+struct Member(Arc<Pool>);
+
+impl Member {
+    fn join(pool: &Arc<Pool>) -> Option<Self> {
+        let mut state = pool.0.write();
+        (!state.closed).then(|| {
+            state.jobs += 1;
+            Self(pool.clone())
+        })
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        self.0.update(|state| state.jobs -= 1);
+    }
+}
+
+impl State {
+    fn is_over(&self) -> bool {
+        self.closed && self.jobs == 0
+    }
+}
+
 impl Pool {
-    fn grow_to(self: &Arc<Self>, wanted: usize) -> std::io::Result<()> {
-        let mut threads = self.threads.write();
-        while threads.len() < wanted.min(MAX_THREADS) {
-            let pool = self.clone();
-            threads.push(std::thread::Builder::new().name("quietline-sql".into()).spawn(
-                move || {
-                    while let Ok(poll) = pool.queue.recv_blocking() {
-                        poll.run();
-                        pool.due.fetch_sub(1, Ordering::Relaxed);
-                    }
-                },
-            )?);
+    /// Makes a change after which the threads may have to end.
+    fn update(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.0.write();
+        change(&mut state);
+        if state.is_over() {
+            state.idle.drain(..).for_each(|signal| signal.raise());
         }
+    }
+
+    /// A job that has only `yielded` is queued by the thread that ran it, which needs no waking.
+    fn queue(self: &Arc<Self>, poll: Runnable, yielded: bool) {
+        let mut state = self.0.write();
+        state.due.push_back(poll);
+        if yielded {
+            return;
+        }
+        if let Some(signal) = state.idle.pop() {
+            drop(state);
+            signal.raise();
+        } else if state.started < MAX_THREADS {
+            // If no more threads can be had, the poll waits for one of those that there are.
+            let _ = self.start_thread(&mut state);
+        }
+    }
+
+    fn start_thread(self: &Arc<Self>, state: &mut State) -> std::io::Result<()> {
+        let pool = self.clone();
+        let thread = std::thread::Builder::new().name("quietline-sql".into());
+        state.threads.push(thread.spawn(move || pool.work())?);
+        state.started += 1;
         Ok(())
+    }
+
+    fn work(&self) {
+        let signal = Arc::new(Signal::default());
+        loop {
+            let mut state = self.0.write();
+            if let Some(poll) = state.due.pop_front() {
+                drop(state);
+                poll.run();
+            } else if state.is_over() {
+                return;
+            } else {
+                state.idle.push(signal.clone());
+                drop(state);
+                signal.wait(None);
+            }
+        }
     }
 }
 

@@ -121,7 +121,8 @@ fn only_a_dead_socket_is_replaced() {
 fn a_bad_setting_is_named() {
     let dir = tempdir().unwrap();
     assert!(refusal(serve(dir.path()).args(["--socket-dir", "missing"])).contains("missing"));
-    assert!(refusal(serve(dir.path()).args(["--memory", "1kB"])).contains("memory"));
+    let message = refusal(serve(dir.path()).args(["--memory", "15MB"]));
+    assert!(message.contains("--memory") && message.contains("minimum of 16 MB"), "{message}");
     assert!(refusal(serve(dir.path()).args(["--max-log", "1kB"])).contains("log"));
     let output = serve(dir.path()).args(["--memory", "lots"]).output().unwrap();
     assert!(String::from_utf8_lossy(&output.stderr).contains("such as 512MB"));

@@ -1,7 +1,7 @@
 //! What the server takes of the machine, as Linux reports it.
 
 use std::fs;
-use std::io::Write;
+use std::io::{self, Read, Write};
 use std::thread::sleep;
 use std::time::Duration;
 
@@ -119,4 +119,31 @@ fn with_no_descriptor_left_a_new_connection_waits_and_the_others_go_on() {
     set_limit(hard);
     assert_eq!(new.logged_in().rows("SELECT 1"), "1");
     assert_eq!(server.log().matches("cannot accept connections").count(), 1);
+}
+
+/// The 48 MB beside the budget are for code, stacks and the allocator.
+#[test]
+fn the_smallest_budget_holds_through_work_many_times_its_size() {
+    const ROWS: usize = 150_000;
+    let dir = tempdir().unwrap();
+    let server = Server::start(serve(dir.path()).args(["--memory", "16MB", "--threads", "2"]));
+    let (mut client, filler) = (server.connect(), "x".repeat(500));
+    client.run(&format!(
+        "CREATE TABLE t (id int, filler text);
+         INSERT INTO t SELECT n * 7919 % {ROWS}, '{filler}' FROM generate_series(1, {ROWS}) n"
+    ));
+    client.run("ALTER TABLE t ADD PRIMARY KEY (id)");
+    client.run("BEGIN; UPDATE t SET filler = filler || 'y' WHERE id % 2 = 0; ROLLBACK");
+    client.send(&[query("SELECT id, length(filler) FROM t ORDER BY -id")]);
+    client.next();
+    (0..ROWS).rev().for_each(|id| assert_eq!(client.next(), format!("D({id}, 500)")));
+    client.until_ready();
+
+    client.run("CREATE TABLE wide (a char(1000000)); INSERT INTO wide VALUES ('')");
+    client.send(&[query(&format!("SELECT a{} FROM wide", ", a".repeat(199)))]);
+    let received = io::copy(&mut client.stream().take(200_000_000), &mut io::sink()).unwrap();
+    assert_eq!(received, 200_000_000);
+
+    let peak = status(&format!("/proc/{}/status", server.pid()), "VmHWM:");
+    assert!(peak < (16 + 48) << 10, "{peak} KiB at the peak");
 }

@@ -1,20 +1,24 @@
 //! Cuts a client's bytes into messages.
 //!
 //! The buffer grows with the bytes that arrive, never with the length that a message claims, and
-//! shrinks again when the connection falls idle.
+//! shrinks again after a large one. Past a small size it draws on the memory budget. A message that
+//! does not fit there is read and dropped, so that only its request fails.
 
-use quietline_sql::Error;
+use quietline_sql::{Error, Reservation, Session};
 
 use super::Ending;
 use super::output::Output;
 use crate::event_loop::Socket;
-use crate::wire::{code, frontend};
+use crate::wire::frontend;
 
 /// What an idle connection keeps.
 const IDLE_CAPACITY: usize = 8 << 10;
 
-/// The most that one read takes from a stream of small messages.
+/// The most that one read takes from a stream of small messages, and that is outside the budget.
 const STREAM_CAPACITY: usize = 64 << 10;
+
+/// A message's type and length.
+const HEADER: usize = 5;
 
 pub(super) struct Input<'a> {
     socket: &'a Socket,
@@ -22,11 +26,20 @@ pub(super) struct Input<'a> {
     buffer: Vec<u8>,
     /// Where the next message begins.
     start: usize,
+    /// What is still to come of a long `CopyData`, which is passed on in pieces.
+    copy_left: usize,
+    /// Absent during start-up, whose packets are small.
+    memory: Option<Reservation>,
 }
 
 impl<'a> Input<'a> {
     pub fn new(socket: &'a Socket, output: &'a Output<'a>) -> Self {
-        Self { socket, output, buffer: Vec::with_capacity(IDLE_CAPACITY), start: 0 }
+        let buffer = Vec::with_capacity(IDLE_CAPACITY);
+        Self { socket, output, buffer, start: 0, copy_left: 0, memory: None }
+    }
+
+    pub fn charge_to(&mut self, session: &Session) {
+        self.memory = Some(session.reservation());
     }
 
     /// Whether the client has sent more than has been returned.
@@ -36,52 +49,105 @@ impl<'a> Input<'a> {
 
     /// The body of the next start-up packet.
     pub async fn packet(&mut self) -> Result<&[u8], Ending> {
-        Ok(&self.frame(frontend::packet_size).await?[4..])
+        let size = frontend::packet_size(self.header().await?)?;
+        self.gather(size).await??;
+        Ok(&self.take(size)[4..])
     }
 
-    /// The type and the body of the next message.
+    /// The type of the next message, and its body or why there is no memory for that.
     #[inline]
-    pub async fn message(&mut self) -> Result<(u8, &[u8]), Ending> {
-        let frame = self.frame(frontend::message_size).await?;
-        Ok((frame[0], &frame[5..]))
+    pub async fn message(&mut self) -> Result<(u8, Result<&[u8], Error>), Ending> {
+        if self.copy_left == 0 {
+            let header: [u8; HEADER] = self.header().await?;
+            let (tag, size) = (header[0], frontend::message_size(header)?);
+            if size <= self.unread() {
+                return Ok((tag, Ok(&self.take(size)[HEADER..])));
+            } else if tag != b'd' || size <= STREAM_CAPACITY {
+                return Box::pin(self.late_body(size)).await.map(|body| (tag, body));
+            }
+            (self.start, self.copy_left) = (self.start + HEADER, size - HEADER);
+        }
+        self.header::<1>().await?;
+        let piece = self.copy_left.min(self.unread());
+        self.copy_left -= piece;
+        Ok((b'd', Ok(self.take(piece))))
+    }
+
+    /// The body of a message that has only begun to arrive.
+    async fn late_body(&mut self, size: usize) -> Result<Result<&[u8], Error>, Ending> {
+        let Err(refusal) = self.gather(size).await? else {
+            return Ok(Ok(&self.take(size)[HEADER..]));
+        };
+        let mut left = size;
+        while left > 0 {
+            self.header::<1>().await?;
+            left -= self.take(left.min(self.unread())).len();
+        }
+        Ok(Err(refusal))
     }
 
     #[inline]
-    async fn frame<const HEADER: usize>(
-        &mut self,
-        size: impl Fn([u8; HEADER]) -> Result<usize, Error>,
-    ) -> Result<&[u8], Ending> {
+    fn unread(&self) -> usize {
+        self.buffer.len() - self.start
+    }
+
+    #[inline]
+    fn take(&mut self, size: usize) -> &[u8] {
+        self.start += size;
+        &self.buffer[self.start - size..self.start]
+    }
+
+    /// The next bytes, which stay unread.
+    #[inline]
+    async fn header<const N: usize>(&mut self) -> Result<[u8; N], Ending> {
         loop {
             self.socket.take_turns().await;
-            let unread = &self.buffer[self.start..];
-            let needed = unread.first_chunk().map_or(Ok(HEADER), |header| size(*header))?;
-            if needed <= unread.len() {
-                self.start += needed;
-                return Ok(&self.buffer[self.start - needed..self.start]);
+            if let Some(header) = self.buffer[self.start..].first_chunk() {
+                return Ok(*header);
             }
-            self.read(needed).await?;
+            self.make_room(N)?;
+            self.read(N).await?;
         }
     }
 
-    /// Reads once, towards a frame of `needed` bytes. The answers so far are sent only when the
-    /// socket has nothing more, so that a whole pipeline is answered in one write.
-    async fn read(&mut self, needed: usize) -> Result<(), Ending> {
-        let was_full = self.buffer.len() == self.buffer.capacity();
-        self.buffer.drain(..self.start);
-        self.start = 0;
-        if was_full {
-            let capacity = (2 * self.buffer.capacity()).min(needed.max(STREAM_CAPACITY));
-            self.buffer.try_reserve_exact(capacity - self.buffer.len()).map_err(|_| {
-                Error::new(
-                    code::OUT_OF_MEMORY,
-                    format!("out of memory for a message of {needed} bytes"),
-                )
-            })?;
+    /// Reads until `needed` bytes are unread. The inner error is a want of memory.
+    async fn gather(&mut self, needed: usize) -> Result<Result<(), Error>, Ending> {
+        while self.unread() < needed {
+            if let Err(refusal) = self.make_room(needed) {
+                return Ok(Err(refusal));
+            }
+            self.read(needed).await?;
+            self.socket.take_turns().await;
         }
+        Ok(Ok(()))
+    }
+
+    /// Leaves spare capacity, towards a frame of `needed` bytes that is not all there.
+    fn make_room(&mut self, needed: usize) -> Result<(), Error> {
+        let (old, most) = (self.buffer.capacity(), needed.max(STREAM_CAPACITY));
+        let was_full = self.buffer.len() == old;
+        self.buffer.drain(..std::mem::take(&mut self.start));
+        let new = if was_full { 2 * old } else { old }.min(most);
+        if new == old {
+            return Ok(());
+        }
+        let charged = |capacity: usize| if capacity > STREAM_CAPACITY { capacity } else { 0 };
+        // The bytes and their copy exist side by side.
+        let peak = charged(old) + if new > old { charged(new) } else { 0 };
+        self.memory.as_mut().map_or(Ok(()), |memory| memory.resize(peak))?;
+        self.buffer.reserve_exact(new - self.buffer.len());
+        self.buffer.shrink_to(new);
+        self.memory.iter_mut().for_each(|memory| memory.shrink_to(charged(new)));
+        Ok(())
+    }
+
+    /// Reads once. The answers so far are sent only when the socket has nothing more, so that a
+    /// whole pipeline is answered in one write.
+    async fn read(&mut self, needed: usize) -> Result<(), Ending> {
         if !self.socket.is_readable() {
             self.output.flush().await?;
             self.output.shrink();
-            if needed <= IDLE_CAPACITY {
+            if needed <= IDLE_CAPACITY && self.copy_left == 0 {
                 self.buffer.shrink_to(IDLE_CAPACITY);
             }
             self.socket.readable().await;

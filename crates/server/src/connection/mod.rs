@@ -62,6 +62,7 @@ pub(crate) async fn serve(socket: Rc<Socket>, ticket: Option<u32>, context: Cont
             let session =
                 session.insert(startup::start(&mut input, &output, ticket, &context).await?);
             socket.set_deadline(None);
+            input.charge_to(session);
             requests::answer(&mut input, &output, session).await
         });
         supervise(&socket, &output, conversation).await
@@ -69,7 +70,10 @@ pub(crate) async fn serve(socket: Rc<Socket>, ticket: Option<u32>, context: Cont
 
     if let Ending::Fatal(error) = ending {
         tracing::debug!(connection = ticket, code = %error.code(), "{}", error.message());
-        output.push(|out| backend::error(out, "FATAL", &error));
+        // In the middle of a row, the client would take the message for more of its data.
+        if !output.is_mid_row() {
+            output.push(|out| backend::error(out, "FATAL", &error));
+        }
     }
     // The client hears at once, however long the rollback takes.
     output.owe();

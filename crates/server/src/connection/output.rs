@@ -24,6 +24,8 @@ pub(super) struct Output<'a> {
     whole: Cell<usize>,
     /// Whether the client may be waiting for something in the buffer.
     owed: Cell<bool>,
+    /// Set while a row is being sent in pieces, when no other message can follow.
+    mid_row: Cell<bool>,
 }
 
 impl<'a> Output<'a> {
@@ -34,10 +36,11 @@ impl<'a> Output<'a> {
             sent: 0.into(),
             whole: 0.into(),
             owed: false.into(),
+            mid_row: false.into(),
         }
     }
 
-    /// Appends whole messages.
+    /// Appends whole messages, or a piece of a wide row.
     #[inline]
     pub fn push(&self, encode: impl FnOnce(&mut Vec<u8>)) {
         let mut buffer = self.buffer.borrow_mut();
@@ -53,6 +56,10 @@ impl<'a> Output<'a> {
     /// Drops a message that a panic cut short.
     pub fn mend(&self) {
         self.buffer.borrow_mut().truncate(self.whole.get());
+    }
+
+    pub fn is_mid_row(&self) -> bool {
+        self.mid_row.get()
     }
 
     pub fn is_full(&self) -> bool {
@@ -107,6 +114,22 @@ impl Sink for &Output<'_> {
 
     fn row(&mut self, row: Row<'_>) {
         self.push(|out| backend::data_row(out, row));
+    }
+
+    async fn wide_row(&mut self, row: Row<'_>) -> io::Result<()> {
+        self.mid_row.set(true);
+        self.push(|out| backend::data_row_head(out, &row));
+        for field in row.fields() {
+            self.push(|out| backend::field_length(out, field.as_deref()));
+            for piece in field.as_deref().unwrap_or_default().chunks(FULL) {
+                if Output::is_full(self) {
+                    Sink::flush(self).await?;
+                }
+                self.push(|out| out.extend_from_slice(piece));
+            }
+        }
+        self.mid_row.set(false);
+        Ok(())
     }
 
     fn complete(&mut self, tag: Tag) {

@@ -37,8 +37,14 @@ pub(super) async fn answer(
     let mut requests = Requests { session, output, mode: Mode::Ready };
     loop {
         let (tag, body) = input.message().await?;
+        let (body, refusal) = body.map_or_else(|error| (&[][..], Some(error)), |body| (body, None));
+        tracing::trace!(kind = %char::from(tag), bytes = body.len(), "received a message");
         let (protocol, outcome) = match (requests.mode, tag) {
             (_, b'X') => return Err(Ending::Left),
+            (Mode::Ready, _) if let Some(refusal) = refusal => {
+                let simple = matches!(tag, b'Q' | b'F');
+                (if simple { Protocol::Simple } else { Protocol::Extended }, Err(refusal))
+            }
 
             (Mode::Copying(protocol), b'd') => match requests.session.copy_data(body).await {
                 Ok(()) => continue,
@@ -56,6 +62,9 @@ pub(super) async fn answer(
                 .into());
             }
 
+            (_, b'S') if !body.is_empty() => {
+                (Protocol::Simple, Err(violation("invalid message format")))
+            }
             // `Sync` ends like a simple query: with `ReadyForQuery`, whether or not the commit fails.
             (_, b'S') => (Protocol::Simple, requests.session.sync().await.map(|()| Flow::Done)),
             // The rest of a COPY that has failed is dropped too.

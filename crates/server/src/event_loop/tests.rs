@@ -1,5 +1,11 @@
 //! The loop on its own, with small futures in place of connections.
 
+#![allow(
+    clippy::disallowed_types,
+    clippy::disallowed_methods,
+    reason = "a channel only drives a test"
+)]
+
 use std::future::poll_fn;
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;

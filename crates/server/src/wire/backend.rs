@@ -1,4 +1,4 @@
-//! Encodes what the server sends. Each function appends whole messages.
+//! Encodes what the server sends. A function appends whole messages, unless it says otherwise.
 
 use quietline_sql::{Column, Error, Format, Notice, Row, SqlState, Tag, TransactionStatus};
 
@@ -93,6 +93,19 @@ pub(crate) fn row_description(
 #[inline]
 pub(crate) fn data_row(out: &mut Vec<u8>, row: Row<'_>) {
     message(out, b'D', |out| row.encode(out));
+}
+
+/// Begins a `DataRow`. Each field must follow: [`field_length`], and then its bytes.
+pub(crate) fn data_row_head(out: &mut Vec<u8>, row: &Row<'_>) {
+    let fields: usize = row.fields().map(|field| 4 + field.map_or(0, |bytes| bytes.len())).sum();
+    let length = i32::try_from(6 + fields).expect("a message is under 2 GiB");
+    out.push(b'D');
+    out.extend_from_slice(&length.to_be_bytes());
+    out.extend_from_slice(&(row.fields().len() as u16).to_be_bytes());
+}
+
+pub(crate) fn field_length(out: &mut Vec<u8>, field: Option<&[u8]>) {
+    out.extend_from_slice(&field.map_or(-1, |bytes| bytes.len() as i32).to_be_bytes());
 }
 
 #[inline]

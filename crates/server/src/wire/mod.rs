@@ -16,7 +16,6 @@ pub(crate) mod code {
     pub const CHARACTER_NOT_IN_REPERTOIRE: SqlState = SqlState::new("22021");
     pub const INVALID_PARAMETER_VALUE: SqlState = SqlState::new("22023");
     pub const INVALID_AUTHORIZATION: SqlState = SqlState::new("28000");
-    pub const OUT_OF_MEMORY: SqlState = SqlState::new("53200");
     pub const TOO_MANY_CONNECTIONS: SqlState = SqlState::new("53300");
     pub const ADMIN_SHUTDOWN: SqlState = SqlState::new("57P01");
     pub const INTERNAL_ERROR: SqlState = SqlState::new("XX000");

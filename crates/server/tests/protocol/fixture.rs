@@ -1,4 +1,4 @@
-//! A server in this process, on a store in memory.
+//! A server in this process, by default on a store in memory.
 
 #![allow(dead_code, reason = "each test program uses its own part")]
 
@@ -6,10 +6,12 @@ use std::num::NonZero;
 use std::thread::{self, JoinHandle};
 
 use quietline_server::{Options, Stopper};
-use quietline_sql::Engine;
+use quietline_sql::{Budget, Engine};
 use tempfile::TempDir;
 
 use crate::client::Client;
+
+pub const BUDGET: usize = 64 << 20;
 
 pub struct Fixture {
     pub port: u16,
@@ -31,11 +33,16 @@ impl Fixture {
     }
 
     pub fn with(options: Options) -> Self {
+        let budget = Budget::new(BUDGET).unwrap();
+        let store = quietline::Options::new().memory(budget.store()).open_in_memory().unwrap();
+        Self::over(options, store, budget)
+    }
+
+    pub fn over(options: Options, store: quietline::Database, budget: Budget) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let server = options.port(0).socket_dir(dir.path()).bind().unwrap();
         let (port, stopper) = (server.port(), server.stopper());
-        let store = quietline::Options::new().memory(64 << 20).open_in_memory().unwrap();
-        let engine = Engine::open(store).unwrap();
+        let engine = Engine::open(store, budget).unwrap();
         let thread = thread::spawn(move || {
             server.run(&engine).unwrap();
             engine.close().unwrap();

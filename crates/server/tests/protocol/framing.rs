@@ -98,6 +98,9 @@ fn a_bad_body_in_a_sound_frame_is_an_error_and_no_more() {
         assert_eq!(answer, format!("ERROR({code}) Z(I)"), "{}", bad.escape_ascii());
     }
     assert_eq!(client.ask(&[message(b'Q', b"SELECT 1")]), "ERROR(08P01) Z(I)");
+    let sync_with_a_body = [statement("DELETE FROM t"), message(b'S', b"x")];
+    assert_eq!(client.ask(&sync_with_a_body), "1 2 C(DELETE 3) ERROR(08P01) Z(I)");
+    assert_eq!(client.rows("SELECT count(*) FROM t"), "3");
     client.run("BEGIN");
     assert_eq!(client.ask(&[message(b'Q', b"SELECT '\xe2\x28\xa1'\0")]), "ERROR(22021) Z(E)");
     assert_eq!(

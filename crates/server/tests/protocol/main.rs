@@ -4,6 +4,7 @@ mod client;
 mod copy;
 mod fixture;
 mod framing;
+mod memory;
 mod neighbours;
 mod queries;
 mod startup;

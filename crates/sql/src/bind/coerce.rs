@@ -51,8 +51,15 @@ impl Operand<'_> {
 impl Binder<'_> {
     /// The expression for a literal. Only here is a literal lifted, and the caller must not have
     /// looked at its value: the plan cache requires every other literal to match exactly.
-    pub fn literal(&mut self, value: Value<'_>, kind: Kind, negative: bool, at: Offset) -> Expr {
-        if kind == Kind::RegClass {
+    pub fn literal(
+        &mut self,
+        value: Value<'_>,
+        kind: Kind,
+        negative: bool,
+        at: Offset,
+    ) -> Result<Expr> {
+        self.meter.claim(value.as_bytes().len())?;
+        Ok(if kind == Kind::RegClass {
             let slot = self.slots.constant();
             self.inputs.constants.push((slot, value.into_owned()));
             self.inputs.relation_names.push(slot);
@@ -63,7 +70,7 @@ impl Binder<'_> {
             Expr::Slot(slot)
         } else {
             Expr::Const(value.into_owned())
-        }
+        })
     }
 
     /// Converts an operand, or returns `None` if `coercion` does not allow that.
@@ -78,7 +85,7 @@ impl Binder<'_> {
             Form::Null => return Ok(Some(Expr::NULL)),
             Form::String(text) => {
                 let value = types::parse(to.kind, text).map_err(|error| error.at(at))?;
-                self.literal(value, to.kind, false, at)
+                self.literal(value, to.kind, false, at)?
             }
             Form::Parameter(index) => {
                 let earlier = *self.parameters[index].get_or_insert(to.kind);

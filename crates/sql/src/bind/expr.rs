@@ -1,7 +1,7 @@
 //! Binds expressions.
 
 use super::coerce::{Form, Operand, common_kind, converts_implicitly};
-use super::{Binder, Clause};
+use super::{Binder, Clause, NODE_BYTES};
 use crate::error::{Offset, Result, error, unsupported};
 use crate::exec::{Binary, Expr, Slot, Unary};
 use crate::syntax::TokenKind;
@@ -14,6 +14,7 @@ impl Binder<'_> {
         if self.nodes > self.max_nodes {
             return Err(error!(TOO_COMPLEX, "statement is too complex"));
         }
+        self.meter.claim(NODE_BYTES)?;
         let form = stacker::maybe_grow(128 << 10, 2 << 20, || self.form(expr));
         Ok(Operand { form: form.map_err(|error| error.at(expr.at))?, at: expr.at })
     }
@@ -117,7 +118,7 @@ impl Binder<'_> {
         let expr = match TokenKind::of_integer(digits) {
             // The plan cache takes these as part of the statement's shape.
             TokenKind::Number => Expr::int(value),
-            _ => self.literal(Value::Int(value), kind, negative, at),
+            _ => self.literal(Value::Int(value), kind, negative, at)?,
         };
         Ok((expr, kind.into()))
     }
@@ -142,6 +143,7 @@ impl Binder<'_> {
             constants().count() > 1
                 && all().filter_map(Operand::kind).all(|k| converts_implicitly(k, to))
         });
+        self.meter.claim(items.len() * size_of::<[Expr; 3]>())?;
         let mut tests = Vec::with_capacity(items.len());
         for mut item in items {
             if let Some(kind) = common.filter(|_| is_constant(self, &item)) {

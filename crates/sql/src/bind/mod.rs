@@ -17,9 +17,17 @@ pub(crate) use modify::target_positions;
 use crate::catalog::Relation;
 use crate::error::{Offset, Result, error};
 use crate::exec::{Aggregate, Slot};
+use crate::memory::Meter;
 use crate::syntax::{Parsed, ast};
 use crate::types::Kind;
 use scope::Scope;
+
+/// Upper bounds on what the bound statement, and then its plan, take: for an expression's node, for
+/// a column of a table or of a result, and for a sort key or an aggregate. `tests/memory.rs` holds
+/// them against the allocator.
+const NODE_BYTES: usize = 192;
+const COLUMN_BYTES: usize = 256;
+const STEP_BYTES: usize = 512;
 
 /// Where the values that differ from one run to the next come from.
 #[derive(Clone)]
@@ -59,6 +67,7 @@ struct Binder<'a> {
     /// operand, so nesting them could otherwise take exponential space.
     nodes: usize,
     max_nodes: usize,
+    meter: &'a Meter,
 }
 
 pub(crate) fn bind(
@@ -66,6 +75,7 @@ pub(crate) fn bind(
     statement: &ast::DataStatement,
     relations: &[(Offset, Option<Relation>)],
     mode: Mode,
+    meter: &Meter,
 ) -> Result<Bound> {
     let lifts = matches!(mode, Mode::Lifted);
     let mut parameters = Vec::new();
@@ -73,6 +83,11 @@ pub(crate) fn bind(
         parameters = declared;
         parameters.resize(parameters.len().max(parsed.parameters), None);
     }
+    let columns = relations.iter().map(|(_, relation)| match relation {
+        Some(Relation::Table(table)) => table.def.columns.len(),
+        _ => 0,
+    });
+    meter.claim(columns.sum::<usize>() * COLUMN_BYTES + parameters.len() * size_of::<u64>())?;
     let mut binder = Binder {
         relations,
         lifts,
@@ -85,6 +100,7 @@ pub(crate) fn bind(
         ungrouped: None,
         nodes: 0,
         max_nodes: 10_000 + 32 * parsed.tokens,
+        meter,
     };
     let (query, effect) = match statement {
         ast::DataStatement::Select(select) => binder.select(select)?,

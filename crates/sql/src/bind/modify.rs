@@ -5,6 +5,7 @@ use super::{Binder, Clause, Effect, Query, Source};
 use crate::catalog::{ColumnDef, TableDef};
 use crate::error::{Result, error};
 use crate::exec::Expr;
+use crate::known;
 use crate::syntax::ast::{self, Ident, InsertSource, Name, TableRef};
 use crate::types::Coercion;
 
@@ -88,6 +89,14 @@ impl Binder<'_> {
         let operands = operands.collect::<Result<Vec<_>>>()?;
         let mut values = vec![None; table.def.columns.len()];
         for ((column, _), operand) in assignments.iter().zip(operands) {
+            if known::is_system_column(&column.name) {
+                let name = &column.name;
+                return Err(error!(
+                    FEATURE_NOT_SUPPORTED,
+                    "cannot assign to system column \"{name}\""
+                )
+                .at(column.at));
+            }
             let position = position(&table.def, column)?;
             let value = self.assign(operand, &table.def.columns[position])?;
             if values[position].replace(value).is_some() {

@@ -49,10 +49,10 @@ impl Scope {
     }
 
     /// The table and the column that an expression is a plain reference to, or zeros.
-    pub fn origin(&self, expr: &Expr) -> (u32, i16) {
+    pub fn origin(&self, expr: &Expr, ty: Type) -> (u32, i16) {
         let column =
             self.columns.iter().find(|column| column.slot.map(Expr::Slot).as_ref() == Some(expr));
-        column.map_or((0, 0), |column| (self.oid, column.number))
+        column.filter(|column| column.ty == ty).map_or((0, 0), |column| (self.oid, column.number))
     }
 
     /// Checks the part of a reference that comes before the column's name.

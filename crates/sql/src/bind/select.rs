@@ -2,12 +2,12 @@
 
 use super::coerce::{Form, Operand};
 use super::operator::ordered;
-use super::{Binder, Clause, Effect, Query, Source};
+use super::{Binder, COLUMN_BYTES, Clause, Effect, Query, STEP_BYTES, Source};
 use crate::error::{Result, error, unsupported};
 use crate::exec::{Expr, SortKey};
 use crate::output::Column;
 use crate::syntax::ast::{self, ExprKind, LockWait, SelectItem};
-use crate::types::Kind;
+use crate::types::{Kind, Type};
 
 /// The most columns in a result, as in PostgreSQL.
 const MAX_OUTPUTS: usize = 1664;
@@ -48,6 +48,7 @@ impl Binder<'_> {
                 ));
             }
         }
+        self.meter.claim(outputs.len() * COLUMN_BYTES + order.len() * STEP_BYTES)?;
         let filter = self.filter(filter.as_ref())?;
         self.clause = Clause::Output;
         let order =
@@ -56,6 +57,7 @@ impl Binder<'_> {
         let limit = self.row_count(limit.as_ref(), "LIMIT")?;
         let lock = lock.as_ref().map_or(Ok(None), |lock| self.lock(lock))?;
         let aggregates = std::mem::take(&mut self.aggregates);
+        self.meter.claim(aggregates.len() * STEP_BYTES)?;
         if let Some((column, at)) = self.ungrouped.take().filter(|_| !aggregates.is_empty()) {
             return Err(error!(
                 GROUPING_ERROR,
@@ -71,8 +73,10 @@ impl Binder<'_> {
         match item {
             SelectItem::Expr { expr, alias } => {
                 let operand = self.expr(expr)?;
-                let origin = match (&expr.kind, &operand.form) {
-                    (ExprKind::Column { .. }, Form::Typed(bound, _)) => self.scope.origin(bound),
+                let origin = match &operand.form {
+                    Form::Typed(bound, ty) if is_column_as(expr, *ty) => {
+                        self.scope.origin(bound, *ty)
+                    }
                     _ => (0, 0),
                 };
                 let name = alias.as_deref().unwrap_or_else(|| default_name(expr).0).into();
@@ -96,7 +100,7 @@ impl Binder<'_> {
                 for index in 0..self.scope.columns.len() {
                     let (expr, ty) = self.column_at(index, at)?;
                     let (name, origin) =
-                        (self.scope.columns[index].name.clone(), self.scope.origin(&expr));
+                        (self.scope.columns[index].name.clone(), self.scope.origin(&expr, ty));
                     outputs.push(Output {
                         name,
                         origin,
@@ -111,7 +115,12 @@ impl Binder<'_> {
     fn sort_key(&mut self, key: &ast::OrderKey, outputs: &mut [Output<'_>]) -> Result<SortKey> {
         let chosen = output_named_by(&key.expr, outputs).map_err(|error| error.at(key.expr.at))?;
         let operand = match chosen {
-            Some(index) => outputs[index].operand.clone(),
+            Some(index) => {
+                if let Form::Typed(expr, _) = &outputs[index].operand.form {
+                    self.meter.claim(2 * expr.size())?;
+                }
+                outputs[index].operand.clone()
+            }
             None => self.expr(&key.expr)?,
         };
         let (expr, ty) = self.settle(operand)?;
@@ -157,6 +166,14 @@ impl Binder<'_> {
             }
             _ => Ok(None),
         }
+    }
+}
+
+/// Whether an expression is a column, with no cast to any type but `ty`.
+fn is_column_as(expr: &ast::Expr, ty: Type) -> bool {
+    match &expr.kind {
+        ExprKind::Cast(inner, to) => *to == ty && is_column_as(inner, ty),
+        other => matches!(other, ExprKind::Column { .. }),
     }
 }
 

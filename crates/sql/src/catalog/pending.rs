@@ -2,6 +2,10 @@
 
 use super::Relation;
 
+/// Upper bounds on what a change takes here and in the store, and on what each column adds.
+const CHANGE_BYTES: usize = 1024;
+const COLUMN_BYTES: usize = 160;
+
 #[derive(Default)]
 pub(crate) struct Pending {
     /// Oldest first. `None` is a drop.
@@ -10,6 +14,7 @@ pub(crate) struct Pending {
     fresh: Vec<u32>,
     /// Counts every change of `changes` in the session's life.
     edits: u64,
+    bytes: usize,
 }
 
 /// A point that [`Pending`] can go back to. The default is the start of the transaction.
@@ -17,6 +22,7 @@ pub(crate) struct Pending {
 pub(crate) struct Mark {
     changes: usize,
     fresh: usize,
+    bytes: usize,
 }
 
 impl Pending {
@@ -32,12 +38,22 @@ impl Pending {
     }
 
     pub fn set(&mut self, name: &str, relation: Option<Relation>) {
+        self.bytes += CHANGE_BYTES;
+        if let Some(Relation::Table(table)) = &relation {
+            self.bytes += table.def.columns.len() * COLUMN_BYTES;
+        }
         self.changes.push((name.into(), relation));
         self.edits += 1;
     }
 
     pub fn set_fresh(&mut self, oid: u32) {
+        self.bytes += CHANGE_BYTES;
         self.fresh.push(oid);
+    }
+
+    /// An upper bound on its size.
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     /// Whether the table was created or truncated after `since`.
@@ -46,13 +62,16 @@ impl Pending {
     }
 
     pub fn mark(&self) -> Mark {
-        Mark { changes: self.changes.len(), fresh: self.fresh.len() }
+        Mark { changes: self.changes.len(), fresh: self.fresh.len(), bytes: self.bytes }
     }
 
     #[inline]
     pub fn go_back(&mut self, mark: Mark) {
         self.changes.truncate(mark.changes);
         self.fresh.truncate(mark.fresh);
+        if std::mem::replace(&mut self.bytes, mark.bytes) > 0 && mark.bytes == 0 {
+            (self.changes, self.fresh) = Default::default();
+        }
         self.edits += 1;
     }
 }

@@ -10,10 +10,13 @@ use quietline::Transaction;
 use super::copy_text::{Decoder, Lines};
 use crate::catalog::Table;
 use crate::error::{Error, Result};
+use crate::memory::{Account, Meter, Reservation};
 use crate::storage::{Inserter, RowIds};
 use crate::worker::{Job, Workers};
 
-const BATCH_BYTES: usize = 1 << 20;
+/// The bounds on a batch, which is as large as the budget can spare.
+const LEAST_BATCH: usize = 8 << 10;
+const MOST_BATCH: usize = 1 << 20;
 
 /// The part of a `COPY` that goes to the worker. It has the session's transaction for the while.
 pub(crate) struct Load {
@@ -28,6 +31,8 @@ pub(crate) struct Load {
     lines: Lines,
     decoder: Decoder,
     inserter: Inserter,
+    /// Counts `input` and the decoder's buffers.
+    meter: Meter,
 }
 
 impl Load {
@@ -38,16 +43,28 @@ impl Load {
         positions: Vec<usize>,
         options: &crate::syntax::ast::CopyFrom,
         may_load: bool,
+        account: &Account,
     ) -> Self {
         let decoder = Decoder::new(&table.def, positions, options.delimiter, &options.null);
         let (input, lines, inserter) = Default::default();
-        Self { tx, row_ids, rows: 0, table, may_load, input, lines, decoder, inserter }
+        Self {
+            tx,
+            row_ids,
+            rows: 0,
+            table,
+            may_load,
+            input,
+            lines,
+            decoder,
+            inserter,
+            meter: Meter::new(account),
+        }
     }
 
     /// Loads the whole lines of `input`, or all of it if it is the last. Blocks on files.
     async fn run(&mut self, last: bool) -> Result<()> {
         if std::mem::take(&mut self.may_load) {
-            self.inserter.begin_load(&mut self.tx, &self.table)?;
+            self.inserter.begin_load(&mut self.tx, &self.table, self.meter.sibling())?;
         }
         let def = &self.table.def;
         let mut rest = &self.input[..];
@@ -58,7 +75,7 @@ impl Load {
                 error.with_context(context)
             };
             let Some(line) = self.lines.next(&mut rest, last).map_err(locate)? else { break };
-            let row = self.decoder.decode(def, line).map_err(locate)?;
+            let row = self.decoder.decode(def, line, &self.meter).map_err(locate)?;
             self.inserter
                 .insert(&mut self.tx, &self.table, &mut self.row_ids, row)
                 .await
@@ -74,24 +91,35 @@ type Outcome = (Box<Load>, Result<()>);
 
 /// The part of a `COPY` that stays with the session.
 pub(crate) struct CopyIn {
+    /// It is handed over when it reaches its capacity.
     batch: Vec<u8>,
+    _memory: Reservation,
     /// The load is in one of these two.
     idle: Option<Box<Load>>,
     running: Option<Job<Outcome>>,
 }
 
 impl CopyIn {
-    pub fn new(load: Load) -> Self {
-        Self { batch: Vec::new(), idle: Some(Box::new(load)), running: None }
+    pub fn reserve_batch(account: &Account) -> Result<Reservation> {
+        let (mut memory, mut bytes) = (account.reservation(), MOST_BATCH);
+        // The load will need room for the batch before, and perhaps for a loader.
+        while bytes > LEAST_BATCH && !memory.resize_if_spare(4 * bytes) {
+            bytes /= 2;
+        }
+        memory.resize(bytes).map(|()| memory)
     }
 
-    pub async fn feed(&mut self, workers: &Workers, data: &[u8]) -> Result<()> {
-        for piece in data.chunks(BATCH_BYTES) {
+    pub fn new(load: Load, memory: Reservation) -> Self {
+        let (batch, idle) = (Vec::with_capacity(memory.bytes()), Some(Box::new(load)));
+        Self { batch, _memory: memory, idle, running: None }
+    }
+
+    pub async fn feed(&mut self, workers: &Workers, mut data: &[u8]) -> Result<()> {
+        while let Some(piece) = data.split_off(..self.batch.capacity() - self.batch.len()) {
             self.batch.extend_from_slice(piece);
-            if self.batch.len() >= BATCH_BYTES {
-                self.submit(workers, false).await?;
-            }
+            self.submit(workers, false).await?;
         }
+        self.batch.extend_from_slice(data);
         Ok(())
     }
 
@@ -117,7 +145,9 @@ impl CopyIn {
 
     async fn submit(&mut self, workers: &Workers, last: bool) -> Result<()> {
         self.wait().await?;
-        let mut load = self.idle.take().expect("no batch is in progress");
+        let load = self.idle.as_mut().expect("no batch is in progress");
+        load.meter.room(&mut load.input, self.batch.len())?;
+        let mut load = self.idle.take().expect("it has just been used");
         load.input.append(&mut self.batch);
         self.running = Some(workers.spawn(async move {
             let result = load.run(last).await;

@@ -6,6 +6,7 @@ use memchr::memchr3;
 
 use crate::catalog::TableDef;
 use crate::error::{Result, error};
+use crate::memory::Meter;
 use crate::storage::row;
 use crate::syntax::literal::byte_escape;
 use crate::types::{self, Coercion, Type, Value};
@@ -38,7 +39,14 @@ impl Lines {
                 [] | [b'\r' | b'\\'] | [b'\\', b'.'] if !last => return self.wait(at),
                 [] if at == 0 => return Ok(None),
                 [] => break b"",
+                [b'\\', b'.', b'\r'] if !last => return self.wait(at),
                 [b'\\', b'.', b'\n' | b'\r', ..] if at == 0 => {
+                    if !input[2..].starts_with(self.ending.unwrap_or_default()) {
+                        return Err(error!(
+                            BAD_COPY_FORMAT,
+                            "end-of-copy marker does not match previous newline style"
+                        ));
+                    }
                     (self.ended, *input) = (true, &[]);
                     return Ok(None);
                 }
@@ -99,9 +107,12 @@ impl Decoder {
 
     /// An error's context, if it has one, is what follows the line's number.
     #[inline]
-    pub fn decode(&mut self, def: &TableDef, line: &[u8]) -> Result<&[u8]> {
+    pub fn decode(&mut self, def: &TableDef, line: &[u8], meter: &Meter) -> Result<&[u8]> {
         let text = types::utf8(line)?;
+        // No field grows by more than a timestamp does from `epoch`, or a length from a delimiter.
+        let most = line.len() + 10 * def.columns.len();
         self.fields.clear();
+        meter.room(&mut self.fields, most)?;
         // Where the next field starts. Past the end of the line, there is none.
         let mut start = usize::from(self.positions.is_empty() && line.is_empty());
         for &position in &self.positions {
@@ -122,6 +133,8 @@ impl Decoder {
                 row::put_value(&Value::Null, &mut self.fields);
                 Ok(())
             } else if escaped {
+                self.unescaped.clear();
+                meter.room(&mut self.unescaped, field.len())?;
                 unescape(field.as_bytes(), &mut self.unescaped)
                     .and_then(|field| encode(field, column.ty, &mut self.fields))
             } else {
@@ -139,6 +152,7 @@ impl Decoder {
             return Ok(&self.fields);
         }
         self.row.clear();
+        meter.room(&mut self.row, most)?;
         for span in &self.spans {
             match span.is_empty() {
                 true => row::put_value(&Value::Null, &mut self.row),
@@ -156,7 +170,6 @@ fn encode(text: &str, ty: Type, out: &mut Vec<u8>) -> Result<()> {
 }
 
 fn unescape<'a>(mut field: &[u8], out: &'a mut Vec<u8>) -> Result<&'a str> {
-    out.clear();
     while let Some(&byte) = field.split_off_first() {
         match byte {
             b'\\' => field = byte_escape(field, out),

@@ -9,16 +9,23 @@ use quietline::{Database, Transaction};
 
 use crate::catalog::{PrimaryKey, Table};
 use crate::error::{Error, Result, error};
-use crate::storage::{Sorter, describe_key, row, row_key};
+use crate::memory::Account;
+use crate::storage::{LOADER_BYTES, Sorter, describe_key, row, row_key};
 
 /// Rows between the points at which the job can be cancelled.
 const ROWS_PER_TURN: u64 = 1 << 16;
 
 /// The transaction holds the table's exclusive lock. Blocks on files.
-pub(super) async fn rebuild(db: &Database, tx: &mut Transaction, table: &Table) -> Result<()> {
+pub(super) async fn rebuild(
+    db: &Database,
+    tx: &mut Transaction,
+    table: &Table,
+    account: &Account,
+) -> Result<()> {
+    let _loader = account.reserve(LOADER_BYTES)?;
     let key = table.def.key.as_ref().expect("the table has been given a key");
     let mut loader = tx.loader(&table.tree)?;
-    let streamed = scan(tx, table, key, |key, row| match loader.push(key, row) {
+    let streamed = scan(tx, table, key, account, |key, row| match loader.push(key, row) {
         Err(quietline::Error::OutOfOrder) => Ok(false),
         pushed => Ok(pushed.map(|()| true)?),
     });
@@ -27,27 +34,21 @@ pub(super) async fn rebuild(db: &Database, tx: &mut Transaction, table: &Table) 
     }
     drop(loader);
 
-    let mut sorter = Sorter::new(None);
-    scan(tx, table, key, |key, row| {
-        if sorter.is_full() {
-            sorter.write_run(db)?;
-        }
-        sorter.push(key, row);
-        Ok(true)
-    })
-    .await?;
-    sorter.finish(Some(db))?;
+    let mut sorter = Sorter::new(None, account.reservation());
+    scan(tx, table, key, account, |key, row| sorter.push(key, row, Some(db))).await?;
+    sorter.finish(Some(db)).await?;
     let mut loader = tx.loader(&table.tree)?;
     loop {
         if sorter.is_drained() {
             yield_now().await;
             sorter.refill()?;
         }
-        let Some((encoded, row)) = sorter.next() else { return Ok(tx.finish_load(loader)?) };
+        let Some((encoded, row)) = sorter.peek() else { return Ok(tx.finish_load(loader)?) };
         match loader.push(encoded, row) {
             Err(quietline::Error::OutOfOrder) => return Err(duplicated(table, key, row)),
             pushed => pushed?,
         }
+        sorter.advance();
     }
 }
 
@@ -56,10 +57,13 @@ async fn scan(
     tx: &mut Transaction,
     table: &Table,
     key: &PrimaryKey,
+    account: &Account,
     mut visit: impl FnMut(&[u8], &[u8]) -> Result<bool>,
 ) -> Result<bool> {
     let (mut rows, mut encoded, mut count) = (tx.range(&table.tree, ..), Vec::new(), 0);
+    let mut longest = account.reservation();
     while let Some((_, row)) = rows.next_ref()? {
+        longest.resize(row.len().max(longest.bytes()))?;
         for &position in &key.columns {
             if row::nth(row, position)?.is_none() {
                 let (table, column) = (&table.def.name, &table.def.columns[position].name);

@@ -11,6 +11,7 @@ use crate::catalog::{
 };
 use crate::error::{Error, Level, Notice, Result, error, unsupported};
 use crate::known;
+use crate::memory::Account;
 use crate::syntax::ast::{ColumnSpec, KeySpec, Name, SchemaChange};
 use crate::syntax::second_primary_key;
 use crate::types::MAX_NAME_LEN;
@@ -23,6 +24,7 @@ const MAX_KEY_COLUMNS: usize = 32;
 pub(crate) struct Ddl {
     pub catalog: Arc<Catalog>,
     pub tx: Transaction,
+    pub account: Account,
     pub pending: Pending,
     pub path: SearchPath,
     /// Whether the transaction reads a snapshot from before this statement.
@@ -227,7 +229,7 @@ impl Ddl {
         }
         self.add_index(&mut def, spec).await?;
         let table = Table { def, tree: table.tree.clone() };
-        rebuild(&self.catalog.db, &mut self.tx, &table).await?;
+        rebuild(&self.catalog.db, &mut self.tx, &table, &self.account).await?;
         self.pending.set(&table.def.name.clone(), Some(Relation::Table(Arc::new(table))));
         Ok(())
     }

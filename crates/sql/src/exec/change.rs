@@ -5,7 +5,7 @@
 
 use quietline::{Change, OnLocked, Outcome, Transaction};
 
-use super::{Action, Expr, Frame, Target, check_size};
+use super::{Action, Expr, Frame, Target, check_size, put_column};
 use crate::error::{Result, error};
 use crate::storage::{check_not_null, duplicate_key, row, row_key};
 use crate::syntax::ast::LockWait;
@@ -21,6 +21,8 @@ impl Frame {
     ) -> Result<bool> {
         let (tree, stored) = (&target.table.tree, target.stored);
         let mut moves = self.prepare(target, action)?;
+        // From here on the step has effects, so it cannot be run again.
+        self.slots.set_patience(usize::MAX);
         let change = match action {
             Action::Lock => Change::Lock,
             Action::Delete => Change::Delete,
@@ -40,12 +42,13 @@ impl Frame {
             }
             Outcome::Gone | Outcome::Busy => return Ok(false),
             Outcome::Newer { key, value } => {
+                self.slots.make(2 * value.len())?;
                 self.slots.load(&target.loads, &value)?;
                 if !target.filter.as_ref().map_or(Ok(true), |filter| filter.holds(&self.slots))? {
                     return Ok(false);
                 }
-                self.slots.set(stored.key, &Value::bytes(&key));
-                self.slots.set(stored.row, &Value::bytes(&value));
+                self.slots.set(stored.key, &Value::bytes(&key))?;
+                self.slots.set(stored.row, &Value::bytes(&value))?;
                 moves = self.prepare(target, action)?;
                 match action {
                     Action::Lock => {}
@@ -82,12 +85,13 @@ impl Frame {
         for (value, column) in values.iter().zip(&target.table.def.columns) {
             let field = row::take(&mut old)?;
             match value {
-                Some(value) => row::put(&value.eval(&self.slots)?, column.ty, &mut self.row),
-                None => row::put_field(field, &mut self.row),
+                Some(value) => put_column(&self.slots, value, column.ty, &mut self.row)?,
+                None => {
+                    self.slots.room(&mut self.row, field.map_or(0, <[u8]>::len))?;
+                    row::put_field(field, &mut self.row);
+                }
             }
-            check_size("a row", self.row.len(), quietline::MAX_VALUE_LEN)?;
         }
-        self.slots.touch(self.row.len());
-        Ok(())
+        check_size("a row", self.row.len(), quietline::MAX_VALUE_LEN)
     }
 }

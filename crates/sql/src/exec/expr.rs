@@ -76,12 +76,18 @@ impl Expr {
         }
     }
 
+    /// The bytes that a copy takes.
+    pub fn size(&self) -> usize {
+        let text = if let Self::Const(value) = self { value.as_bytes().len() } else { 0 };
+        size_of::<Self>() + text + self.operands().iter().map(Self::size).sum::<usize>()
+    }
+
     #[inline]
     pub fn eval<'a>(&'a self, slots: &'a Slots) -> Result<Value<'a>> {
         match self {
             Self::Slot(slot) => Ok(slots.get(*slot)),
             Self::Const(value) => Ok(value.borrowed()),
-            _ => self.eval_operator(slots),
+            _ => slots.scoped(|| self.eval_operator(slots)),
         }
     }
 
@@ -94,7 +100,8 @@ impl Expr {
     /// Evaluates the operand of an operator whose time grows with the length of a string.
     #[inline]
     pub fn operand<'a>(&'a self, slots: &'a Slots) -> Result<Value<'a>> {
-        self.eval(slots).inspect(|value| slots.touch(value.as_bytes().len()))
+        let value = self.eval(slots)?;
+        slots.touch(value.as_bytes().len()).map(|()| value)
     }
 
     fn eval_operator<'a>(&'a self, slots: &'a Slots) -> Result<Value<'a>> {
@@ -102,11 +109,11 @@ impl Expr {
             Self::Const(_) | Self::Slot(_) => unreachable!("`eval` handles the leaves"),
             Self::Unary(op, operand) => match operand.operand(slots)? {
                 Value::Null => Ok(Value::Null),
-                value => op.apply(value),
+                value => op.apply(value, slots),
             },
             Self::Binary(op, pair) => match (pair[0].operand(slots)?, pair[1].operand(slots)?) {
                 (Value::Null, _) | (_, Value::Null) => Ok(Value::Null),
-                (left, right) => op.apply(left, &right),
+                (left, right) => op.apply(left, &right, slots),
             },
             Self::And(operands) => junction(operands, false, slots),
             Self::Or(operands) => junction(operands, true, slots),
@@ -147,7 +154,7 @@ fn junction(operands: &[Expr], decisive: bool, slots: &Slots) -> Result<Value<'s
 
 impl Unary {
     #[inline(never)]
-    fn apply(self, value: Value<'_>) -> Result<Value<'_>> {
+    fn apply<'a>(self, value: Value<'a>, slots: &Slots) -> Result<Value<'a>> {
         let int = value.as_int().unwrap_or_default();
         Ok(match self {
             Self::Not => Value::bool(int == 0),
@@ -156,14 +163,17 @@ impl Unary {
             Self::Length => Value::Int(
                 value.as_bytes().iter().filter(|&byte| byte & 0xc0 != 0x80).count() as i64,
             ),
-            Self::Cast(cast) => cast.apply(value)?,
+            Self::Cast(cast) => {
+                slots.make(cast.most_bytes(&value))?;
+                cast.apply(value)?
+            }
         })
     }
 }
 
 impl Binary {
     #[inline]
-    fn apply(self, left: Value<'_>, right: &Value<'_>) -> Result<Value<'static>> {
+    fn apply(self, left: Value<'_>, right: &Value<'_>, slots: &Slots) -> Result<Value<'static>> {
         match self {
             Self::Compare(comparison) => {
                 Ok(Value::bool(left.compare(right).is_some_and(|order| comparison.accepts(order))))
@@ -187,10 +197,15 @@ impl Binary {
                 Ok(Value::Bytes(Cow::Owned(match left {
                     // A chain appends to one buffer, so it takes linear time.
                     Value::Bytes(Cow::Owned(mut joined)) => {
+                        if length > joined.capacity() {
+                            let capacity = length.max(joined.capacity() / 2 * 3);
+                            slots.make(capacity)?;
+                            joined.reserve_exact(capacity - joined.len());
+                        }
                         joined.extend_from_slice(right);
                         joined
                     }
-                    left => [left.as_bytes(), right].concat(),
+                    left => slots.make(length).map(|()| [left.as_bytes(), right].concat())?,
                 })))
             }
         }

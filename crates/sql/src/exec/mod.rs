@@ -3,11 +3,15 @@
 //! All the state of a running statement is in a [`Frame`], and none on a stack. So a statement can
 //! wait for a page or a lock in any step, stop after any row, and move to another thread between
 //! any two steps, all without allocating.
+//!
+//! A step that finds itself too long for an event loop is run again on a worker. So it has no
+//! effect that it could not repeat, until it has announced all the bytes that it handles.
 
 mod change;
 mod expr;
 mod program;
 mod range;
+mod read;
 mod slots;
 
 use quietline::{Database, Snapshot, Transaction};
@@ -18,14 +22,25 @@ pub(crate) use slots::{Load, Slot, Slots};
 
 use crate::catalog::{Record, relations_prefix};
 use crate::error::{Result, error};
+use crate::memory::Account;
 use crate::storage::{Inserter, RowIds, Sorter, key, row};
-use crate::types::{Kind, Value, trim_padding};
+use crate::types::{Kind, Type, Value, trim_padding};
+use read::Reader;
 
 /// Work on this many bytes of a row or a string uses as much fuel as a step.
 const BYTES_PER_STEP: usize = 256;
 
-/// The most bytes in a row of a result, and in the values that it is made from.
+/// The most bytes in a row of a result.
 const MAX_ROW_BYTES: usize = 1 << 30;
+
+/// The most bytes that a frame keeps between statements.
+const KEPT_BYTES: usize = 16 << 10;
+
+/// What a scan holds: a copy of a leaf, and its bounds.
+const RANGE_BYTES: usize = 10 << 10;
+
+/// Giving more than this back to the system is left to a worker.
+const FREED_INLINE: usize = 16 << 20;
 
 /// What a statement borrows from its session.
 pub(crate) struct Env<'a> {
@@ -37,7 +52,8 @@ pub(crate) struct Env<'a> {
 
 /// Why [`Frame::run`] returned. After all but `Done`, it can be called again.
 pub(crate) enum Pause {
-    Row,
+    /// With the bytes of its strings.
+    Row(usize),
     Done,
     /// The quantum is used up.
     Tired,
@@ -54,7 +70,6 @@ enum Cursor {
 }
 
 /// The state of one run of a program. It is reused, with its buffers, for the next.
-#[derive(Default)]
 pub(crate) struct Frame {
     pub slots: Slots,
     /// The rows inserted, updated or deleted.
@@ -67,10 +82,33 @@ pub(crate) struct Frame {
     cursors: Vec<Cursor>,
     key: Vec<u8>,
     row: Vec<u8>,
+    reader: Reader,
     inserter: Inserter,
+    /// The part of the meter's count that is for the open scans.
+    scanning: usize,
 }
 
 impl Frame {
+    pub fn new(account: &Account) -> Self {
+        let (changed, fuel, view, may_load, next_step, cursors) = Default::default();
+        let (key, row, reader, inserter, scanning) = Default::default();
+        let slots = Slots::new(account);
+        Self {
+            slots,
+            changed,
+            fuel,
+            view,
+            may_load,
+            next_step,
+            cursors,
+            key,
+            row,
+            reader,
+            inserter,
+            scanning,
+        }
+    }
+
     /// Gets ready to run, once the inputs are in their slots. `may_load` says that the transaction
     /// created or truncated the table being inserted into.
     #[inline]
@@ -87,46 +125,56 @@ impl Frame {
         self.view = None;
         self.cursors.clear();
         self.inserter.discard_load();
-        self.slots.trim();
-        for buffer in [&mut self.key, &mut self.row] {
-            if buffer.capacity() > slots::KEPT_BYTES {
-                *buffer = Vec::new();
-            }
+        self.slots.end_step();
+        self.slots.meter.release(std::mem::take(&mut self.scanning) + self.reader.release());
+        if self.slots.meter.counted() > KEPT_BYTES {
+            (self.key, self.row) = Default::default();
+            self.slots.clear();
         }
+        self.slots.meter.settle(KEPT_BYTES);
     }
 
-    pub async fn run(&mut self, program: &Program, mut env: Env<'_>) -> Result<Pause> {
+    pub async fn run(&mut self, program: &Program, env: Env<'_>) -> Result<Pause> {
+        let paused = self.run_steps(program, env).await;
+        let postponed = paused.is_err() && self.slots.is_out_of_patience();
+        self.slots.end_step();
+        if postponed { Ok(Pause::WouldBlock) } else { paused }
+    }
+
+    #[inline]
+    async fn run_steps(&mut self, program: &Program, mut env: Env<'_>) -> Result<Pause> {
+        let patience = if env.blocking.is_some() { usize::MAX } else { slots::INLINE_BYTES };
         loop {
             if self.fuel == 0 {
                 return Ok(Pause::Tired);
             }
             self.fuel -= 1;
+            self.slots.set_patience(patience);
             let jump = match &program.steps[self.next_step] {
+                step if env.blocking.is_none() && self.would_block(step) => {
+                    return Ok(Pause::WouldBlock);
+                }
                 Step::Emit => {
                     let values = program.output.iter().map(|slot| self.slots.get(*slot));
                     let bytes = values.map(|value| value.as_bytes().len()).sum();
                     check_size("a row", bytes, MAX_ROW_BYTES)?;
                     self.next_step += 1;
-                    return Ok(Pause::Row);
+                    return Ok(Pause::Row(bytes));
                 }
                 Step::Halt => return Ok(Pause::Done),
                 Step::Fetch { scan, key, done } => {
                     let view = self.view.as_ref().expect("the frame is started");
-                    let mut found = None;
-                    if range::whole_key(key, &self.slots, &mut self.key)? {
-                        found = view
-                            .get_ref_async(&scan.table.tree, &self.key[..], &mut self.row)
-                            .await?;
-                    }
-                    read(scan, found.map(|row| (&self.key[..], row)), &mut self.slots, done)?
+                    let found = self.reader.fetch(view, scan, key, &mut self.slots).await?;
+                    (!found).then_some(done)
                 }
                 Step::NextInRange { cursor, scan, backward, done } => {
                     let found = match &mut self.cursors[cursor.0] {
-                        Cursor::Range(range) if *backward => range.next_back_ref_async().await?,
-                        Cursor::Range(range) => range.next_ref_async().await?,
-                        _ => None,
+                        Cursor::Range(range) => {
+                            self.reader.next(range, *backward, scan, &mut self.slots).await?
+                        }
+                        _ => false,
                     };
-                    read(scan, found, &mut self.slots, done)?
+                    (!found).then_some(done)
                 }
                 Step::NextInCatalog { cursor, columns, done } => {
                     let mut found = None;
@@ -135,7 +183,7 @@ impl Frame {
                     {
                         let record = found.insert(Record::decode(bytes)?);
                         for (column, slot) in columns {
-                            self.slots.set(*slot, &(column.value)(record));
+                            self.slots.set(*slot, &(column.value)(record))?;
                         }
                     }
                     found.is_none().then_some(done)
@@ -146,20 +194,30 @@ impl Frame {
                 Step::Insert { table, values } => {
                     self.row.clear();
                     for (value, column) in values.iter().zip(&table.def.columns) {
-                        row::put(&value.eval(&self.slots)?, column.ty, &mut self.row);
-                        check_size("a row", self.row.len(), quietline::MAX_VALUE_LEN)?;
+                        put_column(&self.slots, value, column.ty, &mut self.row)?;
                     }
-                    self.slots.touch(self.row.len());
                     self.inserter.insert(env.tx, table, env.row_ids, &self.row).await?;
                     self.changed += 1;
                     None
                 }
-                step if env.blocking.is_none() && self.would_block(step) => {
-                    return Ok(Pause::WouldBlock);
+                Step::AddToSort { cursor, keys, carried } => {
+                    self.build_pair(keys, carried)?;
+                    if !sorter(&mut self.cursors, *cursor).push(
+                        &self.key,
+                        &self.row,
+                        env.blocking,
+                    )? {
+                        return Ok(Pause::WouldBlock);
+                    }
+                    None
+                }
+                Step::FinishSort(cursor) => {
+                    Box::pin(sorter(&mut self.cursors, *cursor).finish(env.blocking)).await?;
+                    None
                 }
                 step => self.step(step, &mut env)?,
             };
-            let extra = (self.slots.take_touched() / BYTES_PER_STEP).min(self.fuel as usize);
+            let extra = (self.slots.end_step() / BYTES_PER_STEP).min(self.fuel as usize);
             self.fuel -= extra as u32;
             self.next_step = jump.map_or(self.next_step + 1, |label| program.labels[label.0]);
         }
@@ -170,16 +228,30 @@ impl Frame {
         match step {
             // A load emits no row, so the statement then stays on the worker to its end.
             Step::BeginLoad(_) => self.may_load,
-            Step::AddToSort { cursor, .. } => sorter(&mut self.cursors, *cursor).is_full(),
             Step::FinishSort(cursor) => !sorter(&mut self.cursors, *cursor).is_small(),
             Step::NextInSort { cursor, .. } => sorter(&mut self.cursors, *cursor).is_drained(),
+            Step::Halt => self.slots.meter.counted() > FREED_INLINE,
             _ => false,
         }
     }
 
+    /// Encodes the current row for a sort.
+    fn build_pair(&mut self, keys: &[SortKey], carried: &[Slot]) -> Result<()> {
+        let Self { slots, key, row, .. } = self;
+        key.clear();
+        row.clear();
+        for SortKey { expr, kind, descending, nulls_first } in keys {
+            let value = expr.eval(slots)?;
+            slots.room(key, value.as_bytes().len())?;
+            key::put_ordered(&value, *kind, *descending, *nulls_first, key);
+        }
+        slots.save(carried, row)?;
+        check_size("a sorted row", key.len() + row.len(), 2 * quietline::MAX_VALUE_LEN)
+    }
+
     /// Runs a step that awaits nothing. Returns where it jumps to, if it does.
     fn step<'p>(&mut self, step: &'p Step, env: &mut Env<'_>) -> Result<Option<&'p Label>> {
-        let Self { slots, cursors, view, .. } = self;
+        let Self { slots, cursors, view, scanning, .. } = self;
         let view = view.as_ref().expect("the frame is started");
         match step {
             Step::Set(slot, expr) => slots.compute(*slot, expr)?,
@@ -188,11 +260,15 @@ impl Frame {
                 return Ok((!condition.holds(slots)?).then_some(label));
             }
             Step::OpenRange { cursor, table, range } => {
+                slots.meter.claim(RANGE_BYTES)?;
+                *scanning += RANGE_BYTES;
                 let bounds = range::bounds(range, slots, &mut self.key, &mut self.row)?;
                 let range = bounds.map(|bounds| Box::new(view.range(&table.tree, bounds)));
                 cursors[cursor.0] = range.map_or(Cursor::Closed, Cursor::Range);
             }
             Step::OpenCatalog { cursor, records } => {
+                slots.meter.claim(RANGE_BYTES)?;
+                *scanning += RANGE_BYTES;
                 cursors[cursor.0] =
                     Cursor::Range(Box::new(view.prefix(records, &relations_prefix()[..])));
             }
@@ -206,14 +282,14 @@ impl Frame {
                 } else if now.cmp(&stop) == step.cmp(&0) {
                     return Ok(Some(done));
                 }
-                slots.set(*value, &Value::Int(now));
-                slots.set(*next, &now.checked_add(step).map_or(Value::Null, Value::Int));
+                slots.set_int(*value, Some(now));
+                slots.set_int(*next, now.checked_add(step));
             }
             Step::NextInValues { index, rows, slots: columns, done } => {
                 let at = slots.int(*index).unwrap_or_default();
                 let Some(row) = rows.get(at as usize) else { return Ok(Some(done)) };
-                slots.set(*index, &Value::Int(at + 1));
                 columns.iter().zip(row).try_for_each(|(slot, expr)| slots.compute(*slot, expr))?;
+                slots.set_int(*index, Some(at + 1));
             }
             Step::Accumulate(aggregate) => accumulate(aggregate, slots)?,
             Step::OpenSort { cursor, limit } => {
@@ -221,39 +297,17 @@ impl Frame {
                     slots.int(limit.count)?.checked_add(slots.int(limit.offset).unwrap_or(0))
                 });
                 let wanted = wanted.and_then(|rows| rows.try_into().ok());
-                cursors[cursor.0] = Cursor::Sort(Box::new(Sorter::new(wanted)));
+                cursors[cursor.0] =
+                    Cursor::Sort(Box::new(Sorter::new(wanted, slots.meter.sibling())));
             }
-            Step::AddToSort { cursor, keys, carried } => {
-                let sorter = sorter(cursors, *cursor);
-                if let Some(db) = env.blocking.filter(|_| sorter.is_full()) {
-                    sorter.write_run(db)?;
-                }
-                self.key.clear();
-                self.row.clear();
-                let check = |bytes| check_size("a sorted row", bytes, 2 * quietline::MAX_VALUE_LEN);
-                for SortKey { expr, kind, descending, nulls_first } in keys {
-                    key::put_ordered(
-                        &expr.eval(slots)?,
-                        *kind,
-                        *descending,
-                        *nulls_first,
-                        &mut self.key,
-                    );
-                    check(self.key.len())?;
-                }
-                slots.save(carried, &mut self.row);
-                check(self.key.len() + self.row.len())?;
-                slots.touch(self.key.len() + self.row.len());
-                sorter.push(&self.key, &self.row);
-            }
-            Step::FinishSort(cursor) => sorter(cursors, *cursor).finish(env.blocking)?,
             Step::NextInSort { cursor, carried, done } => {
                 let sorter = sorter(cursors, *cursor);
                 if sorter.is_drained() {
                     sorter.refill()?;
                 }
-                let Some((_, saved)) = sorter.next() else { return Ok(Some(done)) };
+                let Some((_, saved)) = sorter.peek() else { return Ok(Some(done)) };
                 slots.restore(carried, saved)?;
+                sorter.advance();
             }
             Step::OpenLimit { limit, done } => {
                 return match (slots.int(limit.offset), slots.int(limit.count)) {
@@ -264,16 +318,18 @@ impl Frame {
             }
             Step::Skip { offset, next } => {
                 if let Some(left @ 1..) = slots.int(*offset) {
-                    slots.set(*offset, &Value::Int(left - 1));
+                    slots.set_int(*offset, Some(left - 1));
                     return Ok(Some(next));
                 }
             }
             Step::CountDown { count, done } => match slots.int(*count) {
                 None => {}
                 Some(..=1) => return Ok(Some(done)),
-                Some(left) => slots.set(*count, &Value::Int(left - 1)),
+                Some(left) => slots.set_int(*count, Some(left - 1)),
             },
-            Step::BeginLoad(table) if self.may_load => self.inserter.begin_load(env.tx, table)?,
+            Step::BeginLoad(table) if self.may_load => {
+                self.inserter.begin_load(env.tx, table, slots.meter.sibling())?
+            }
             Step::BeginLoad(_) => {}
             Step::EndLoad => self.inserter.end_load(env.tx)?,
             Step::Fetch { .. }
@@ -281,6 +337,8 @@ impl Frame {
             | Step::NextInCatalog { .. }
             | Step::Change { .. }
             | Step::Insert { .. }
+            | Step::AddToSort { .. }
+            | Step::FinishSort(_)
             | Step::Emit
             | Step::Halt => unreachable!("`run` handles the steps that wait or pause"),
         }
@@ -296,21 +354,17 @@ fn check_size(what: &str, bytes: usize, most: usize) -> Result<()> {
     Ok(())
 }
 
-/// Puts a stored key and row into their slots, or jumps if there is none.
+/// Appends the value of a column to a row.
 #[inline]
-fn read<'p>(
-    scan: &Scan,
-    found: Option<(&[u8], &[u8])>,
-    slots: &mut Slots,
-    done: &'p Label,
-) -> Result<Option<&'p Label>> {
-    let Some((key, row)) = found else { return Ok(Some(done)) };
-    slots.load(&scan.loads, row)?;
-    if let Some(stored) = scan.stored {
-        slots.set(stored.key, &Value::bytes(key));
-        slots.set(stored.row, &Value::bytes(row));
-    }
-    Ok(None)
+fn put_column(slots: &Slots, value: &Expr, ty: Type, row: &mut Vec<u8>) -> Result<()> {
+    let put = || {
+        let value = value.eval(slots)?;
+        slots.room(row, value.as_bytes().len())?;
+        row::put(&value, ty, row);
+        Ok(Value::Null)
+    };
+    slots.scoped(put)?;
+    check_size("a row", row.len(), quietline::MAX_VALUE_LEN)
 }
 
 fn sorter(cursors: &mut [Cursor], cursor: CursorId) -> &mut Sorter {
@@ -337,8 +391,9 @@ fn accumulate(aggregate: &Aggregate, slots: &mut Slots) -> Result<()> {
             if order.is_some_and(|order| order != better) {
                 return Ok(());
             }
+            slots.make(value.as_bytes().len())?;
             value.into_owned()
         }
     };
-    slots.put(aggregate.slot, &result)
+    slots.set(aggregate.slot, &result)
 }

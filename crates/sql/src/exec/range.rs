@@ -20,7 +20,9 @@ fn put(part: &KeyPart, slots: &Slots, out: &mut Vec<u8>) -> Result<Option<Orderi
         Some(int) if int < min => Some(Ordering::Less),
         Some(int) if int > max => Some(Ordering::Greater),
         _ => {
-            key::put(&value, part.kind, out);
+            // What lies past the length of every key cannot change how a string compares with one.
+            let length = value.as_bytes().len().min(quietline::MAX_KEY_LEN);
+            key::put(&value.truncated(length), part.kind, out);
             Some(Ordering::Equal)
         }
     })
@@ -31,11 +33,11 @@ fn put(part: &KeyPart, slots: &Slots, out: &mut Vec<u8>) -> Result<Option<Orderi
 pub(super) fn whole_key(parts: &[KeyPart], slots: &Slots, out: &mut Vec<u8>) -> Result<bool> {
     out.clear();
     for part in parts {
-        if put(part, slots, out)? != Some(Ordering::Equal) {
+        if put(part, slots, out)? != Some(Ordering::Equal) || out.len() > quietline::MAX_KEY_LEN {
             return Ok(false);
         }
     }
-    Ok(out.len() <= quietline::MAX_KEY_LEN)
+    Ok(true)
 }
 
 /// Builds the bounds of a range in two buffers. Returns `None` if no row can be within them.

@@ -3,15 +3,23 @@
 //! Parameters, literals, columns and intermediate results each have a numbered slot. A slot keeps
 //! its buffer from one value to the next, which is why a statement allocates nothing once it has
 //! run before.
+//!
+//! Whatever handles a string says so here first. That keeps the statement within the memory budget,
+//! and stops a step that would hold up its event loop, to be run again on a worker.
 
-use crate::error::Result;
+use std::borrow::Cow;
+
+use super::Expr;
+use crate::error::{Result, error};
+use crate::memory::{Account, Meter};
 use crate::storage::{row, varint};
 use crate::types::{Type, Value};
 
-use super::{Expr, MAX_ROW_BYTES, check_size};
+/// The most bytes that a step handles on an event loop, in about a quarter of a millisecond.
+pub(super) const INLINE_BYTES: usize = 1 << 20;
 
-/// The most bytes that a buffer, or all slots together, keep between statements.
-pub(super) const KEPT_BYTES: usize = 8 << 10;
+/// The most bytes that encoding adds to a value, in a row or in a key.
+const FRAMING: usize = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Slot(pub u32);
@@ -38,72 +46,99 @@ struct Cell {
     bytes: Vec<u8>,
 }
 
-impl Cell {
-    #[inline]
-    fn set(&mut self, value: &Value<'_>) {
-        self.held = match value {
-            Value::Null => Held::Null,
-            Value::Int(int) => Held::Int(*int),
-            Value::Bytes(bytes) => {
-                self.bytes.clear();
-                self.bytes.extend_from_slice(bytes);
-                Held::Bytes
-            }
-        };
-    }
-}
-
-#[derive(Default)]
 pub(crate) struct Slots {
     cells: Vec<Cell>,
-    /// How many the current statement uses.
-    used: usize,
-    /// The bytes of the loaded and computed values. Padding lets these outgrow any stored row.
-    held: usize,
-    /// The bytes read or made since [`Self::take_touched`].
+    /// Counts the cells, and all else that the statement holds.
+    pub meter: Meter,
+    /// The part of that count which is for the temporary values of this step.
+    temporary: std::cell::Cell<usize>,
+    /// The bytes that this step has read or made, and how many it may.
     touched: std::cell::Cell<usize>,
+    patience: usize,
 }
 
 impl Slots {
+    pub fn new(account: &Account) -> Self {
+        let (cells, temporary, touched) = Default::default();
+        Self { cells, meter: Meter::new(account), temporary, touched, patience: usize::MAX }
+    }
+
     /// Makes sure that there are `count` slots. What they hold is left over.
     #[inline]
-    pub fn reserve(&mut self, count: usize) {
-        if self.cells.len() < count {
+    pub fn reserve(&mut self, count: usize) -> Result<()> {
+        if let Some(more @ 1..) = count.checked_sub(self.cells.len()) {
+            self.meter.room(&mut self.cells, more)?;
             self.cells.resize_with(count, Cell::default);
         }
-        self.used = self.used.max(count);
+        Ok(())
     }
 
-    /// Counts work on this many bytes.
-    #[inline]
-    pub fn touch(&self, bytes: usize) {
-        self.touched.set(self.touched.get().saturating_add(bytes));
+    /// Frees the slots, and counts nothing any more.
+    pub fn clear(&mut self) {
+        self.cells = Vec::new();
+        self.meter.release(usize::MAX);
     }
 
+    /// Has the step fail before it handles more than this many bytes.
     #[inline]
-    pub fn take_touched(&mut self) -> usize {
+    pub fn set_patience(&mut self, bytes: usize) {
+        self.patience = bytes;
+    }
+
+    /// Whether the step has failed for that reason.
+    pub fn is_out_of_patience(&self) -> bool {
+        self.touched.get() > self.patience
+    }
+
+    /// Returns the bytes that the step handled.
+    #[inline]
+    pub fn end_step(&mut self) -> usize {
+        self.patience = usize::MAX;
+        self.meter.release(self.temporary.take());
         self.touched.take()
     }
 
-    /// Accounts for a slot whose buffer had `before` bytes.
+    /// Announces work on this many bytes.
     #[inline]
-    fn refilled(&mut self, slot: Slot, before: usize) -> Result<()> {
-        let now = self.bytes(slot).len();
-        self.touch(now);
-        self.held = self.held.saturating_sub(before) + now;
-        check_size("a row", self.held, MAX_ROW_BYTES)
+    pub fn touch(&self, bytes: usize) -> Result<()> {
+        self.touched.set(self.touched.get().saturating_add(bytes));
+        if self.touched.get() > self.patience {
+            return Err(error!(INTERNAL_ERROR, "a step is too long for an event loop"));
+        }
+        Ok(())
     }
 
-    /// Frees what a large statement left behind.
+    /// Announces a temporary value of this many bytes.
     #[inline]
-    pub fn trim(&mut self) {
-        self.held = 0;
-        let used = &self.cells[..std::mem::take(&mut self.used)];
-        if used.iter().map(|cell| size_of::<Cell>() + cell.bytes.capacity()).sum::<usize>()
-            > 2 * KEPT_BYTES
-        {
-            self.cells = Vec::new();
+    pub fn make(&self, bytes: usize) -> Result<()> {
+        self.touch(bytes)?;
+        self.meter.claim(bytes)?;
+        self.temporary.set(self.temporary.get() + bytes);
+        Ok(())
+    }
+
+    /// Runs an operator, of whose temporary values only the result lives on.
+    #[inline]
+    pub fn scoped<'a>(&self, operator: impl FnOnce() -> Result<Value<'a>>) -> Result<Value<'a>> {
+        let before = self.temporary.get();
+        let result = operator();
+        if self.temporary.get() != before {
+            let kept = match &result {
+                Ok(Value::Bytes(Cow::Owned(bytes))) => bytes.capacity(),
+                _ => 0,
+            };
+            let freed = (self.temporary.get() - before).saturating_sub(kept);
+            self.meter.release(freed);
+            self.temporary.set(self.temporary.get() - freed);
         }
+        result
+    }
+
+    /// Announces that a value of this many bytes is to be encoded into a row or a key.
+    #[inline]
+    pub fn room(&self, buffer: &mut Vec<u8>, bytes: usize) -> Result<()> {
+        self.touch(bytes)?;
+        self.meter.room(buffer, bytes + FRAMING)
     }
 
     #[inline]
@@ -126,56 +161,87 @@ impl Slots {
         &self.cells[slot.0 as usize].bytes
     }
 
+    /// Stores an integer, or NULL.
     #[inline]
-    pub fn set(&mut self, slot: Slot, value: &Value<'_>) {
-        self.cells[slot.0 as usize].set(value);
+    pub fn set_int(&mut self, slot: Slot, int: Option<i64>) {
+        self.cells[slot.0 as usize].held = int.map_or(Held::Null, Held::Int);
     }
 
-    /// Stores a value that the statement has computed.
-    pub fn put(&mut self, slot: Slot, value: &Value<'_>) -> Result<()> {
-        let before = self.bytes(slot).len();
-        self.set(slot, value);
-        self.refilled(slot, before)
+    #[inline]
+    pub fn set(&mut self, slot: Slot, value: &Value<'_>) -> Result<()> {
+        match value {
+            Value::Bytes(bytes) => self.set_padded(slot, bytes, 0)?,
+            other => self.set_int(slot, other.as_int()),
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn set_padded(&mut self, slot: Slot, bytes: &[u8], spaces: usize) -> Result<()> {
+        let mut buffer = std::mem::take(&mut self.cells[slot.0 as usize].bytes);
+        let filled = self.fill(&mut buffer, bytes, spaces);
+        self.cells[slot.0 as usize] = Cell { held: Held::Bytes, bytes: buffer };
+        filled
+    }
+
+    /// If the step runs out of patience here, the buffer is left as it was.
+    #[inline]
+    fn fill(&self, buffer: &mut Vec<u8>, bytes: &[u8], spaces: usize) -> Result<()> {
+        self.touch(bytes.len() + spaces)?;
+        buffer.clear();
+        self.meter.room(buffer, bytes.len() + spaces)?;
+        buffer.extend_from_slice(bytes);
+        buffer.resize(bytes.len() + spaces, b' ');
+        Ok(())
     }
 
     /// Stores the value of an expression that does not read `slot`.
     pub fn compute(&mut self, slot: Slot, expr: &Expr) -> Result<()> {
         let mut cell = std::mem::take(&mut self.cells[slot.0 as usize]);
-        let before = cell.bytes.len();
-        cell.set(&expr.eval(self)?);
+        let stored = expr.eval(self).and_then(|value| {
+            cell.held = match value {
+                Value::Null => Held::Null,
+                Value::Int(int) => Held::Int(int),
+                Value::Bytes(bytes) => {
+                    self.fill(&mut cell.bytes, &bytes, 0).map(|()| Held::Bytes)?
+                }
+            };
+            Ok(())
+        });
         self.cells[slot.0 as usize] = cell;
-        self.refilled(slot, before)
+        stored
     }
 
     /// Reads columns from a stored row. `loads` ascend by position.
     #[inline]
     pub fn load(&mut self, loads: &[Load], mut row: &[u8]) -> Result<()> {
-        self.touch(row.len());
+        self.touch(row.len())?;
         let mut position = 0;
         for load in loads {
             for _ in position..load.position {
                 row::take(&mut row)?;
             }
             position = load.position + 1;
-            let cell = &mut self.cells[load.slot.0 as usize];
-            let (before, field) = (cell.bytes.len(), row::take(&mut row)?);
-            cell.set(&row::value(field, load.ty.kind));
-            if let (Some(text), Some(length)) = (field, row::padded_length(load.ty)) {
-                let characters = text.iter().filter(|&byte| byte & 0xc0 != 0x80).count();
-                cell.bytes.resize(text.len() + (length as usize).saturating_sub(characters), b' ');
+            match (row::take(&mut row)?, row::padded_length(load.ty)) {
+                (Some(text), Some(length)) => {
+                    let characters = text.iter().filter(|&byte| byte & 0xc0 != 0x80).count();
+                    self.set_padded(load.slot, text, (length as usize).saturating_sub(characters))?;
+                }
+                (field, _) => self.set(load.slot, &row::value(field, load.ty.kind))?,
             }
-            self.refilled(load.slot, before)?;
         }
         Ok(())
     }
 
     /// Appends the values of some slots, for [`Self::restore`].
-    pub fn save(&self, slots: &[Slot], out: &mut Vec<u8>) {
+    pub fn save(&self, slots: &[Slot], out: &mut Vec<u8>) -> Result<()> {
         for &slot in slots {
             let value = self.get(slot);
+            self.room(out, value.as_bytes().len())?;
             out.push(value.as_int().is_some().into());
             row::put_value(&value, out);
         }
+        Ok(())
     }
 
     pub fn restore(&mut self, slots: &[Slot], mut saved: &[u8]) -> Result<()> {
@@ -185,7 +251,7 @@ impl Slots {
                 (0, Some(bytes)) => Value::bytes(bytes),
                 (_, Some(bytes)) => Value::Int(row::integer(bytes)),
             };
-            self.set(slot, &value);
+            self.set(slot, &value)?;
         }
         Ok(())
     }

@@ -11,9 +11,12 @@ use std::sync::Arc;
 use crate::bind::{Effect, Query, SlotTable, Source};
 use crate::catalog::Table;
 use crate::catalog::system::SystemColumn;
+use crate::error::Result;
 use crate::exec::{
-    Action, Aggregate, Expr, KeyPart, KeyRange, Limit, Program, Scan, Slot, SortKey, Stored, Target,
+    Action, Aggregate, Expr, KeyPart, KeyRange, Limit, Program, Scan, Slot, SortKey, Step, Stored,
+    Target,
 };
+use crate::memory::Meter;
 use crate::storage::Tree;
 use crate::syntax::ast::LockWait;
 
@@ -78,10 +81,14 @@ pub(crate) fn plan(
     mut slots: SlotTable,
     nodes: usize,
     records: &Tree,
-) -> Program {
+    meter: &Meter,
+) -> Result<Program> {
     let prologue = hoist::constants(&mut query, &mut effect, &mut slots);
+    // The filter is copied to be taken apart, and a key's value is copied out of that.
+    let copies = query.filter.as_ref().map_or(0, |filter| 2 * filter.size());
+    meter.claim(copies + 2 * prologue.len() * size_of::<Step>())?;
     let root = build(query, effect, &mut slots, records);
-    compile::compile(prologue, root, slots, nodes)
+    Ok(compile::compile(prologue, root, slots, nodes))
 }
 
 fn build(query: Query, effect: Effect, slots: &mut SlotTable, records: &Tree) -> Node {

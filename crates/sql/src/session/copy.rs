@@ -4,18 +4,19 @@ use quietline::TableLock;
 
 use super::Session;
 use super::portal::Outcome;
-use super::simple::Script;
 use crate::bind::target_positions;
 use crate::command::{CopyIn, Load};
 use crate::error::{Error, Result, error};
+use crate::memory::Reservation;
 use crate::output::{Flow, Sink, Tag};
 use crate::prepared::Stamp;
+use crate::syntax::Script;
 use crate::syntax::ast::CopyFrom;
 
 pub(super) struct Copying {
     pub copy: CopyIn,
     /// If [`Session::query`] began the `COPY`, its text and the statements that follow.
-    pub script: Option<(String, Script)>,
+    pub script: Option<(String, Reservation, Script)>,
 }
 
 impl Session {
@@ -70,10 +71,12 @@ impl Session {
         }
         self.snapshot(std::slice::from_ref(&table))?;
         let may_load = self.transaction.pending.is_fresh(table.def.oid, Default::default());
+        let batch = CopyIn::reserve_batch(&self.running)?;
         let tx = self.transaction.lend(&self.local.engine.catalog.db, self.settings.values())?;
         let columns = positions.len() as u16;
-        let load = Load::new(tx, self.row_ids.lend(), table, positions, copy, may_load);
-        self.copying = Some(Box::new(Copying { copy: CopyIn::new(load), script: None }));
+        let load =
+            Load::new(tx, self.row_ids.lend(), table, positions, copy, may_load, &self.running);
+        self.copying = Some(Box::new(Copying { copy: CopyIn::new(load, batch), script: None }));
         Ok(Outcome::CopyIn { columns })
     }
 
@@ -81,10 +84,10 @@ impl Session {
         self.copying.as_mut().ok_or_else(no_copy)?.copy.finish(&self.local.engine.workers).await?;
         let Copying { copy, script } = *self.copying.take().ok_or_else(no_copy)?;
         let tag = Tag::counted("COPY", self.take_back(copy.into_load().await));
-        let last = script.as_ref().is_some_and(|(_, rest)| rest.len() == 0);
+        let last = script.as_ref().is_some_and(|(.., rest)| rest.statements.len() == 0);
         self.complete(tag, last, sink).await?;
-        if let Some((sql, mut rest)) = script
-            && let Some(next) = rest.next()
+        if let Some((sql, _memory, mut rest)) = script
+            && let Some(next) = rest.statements.next()
         {
             return self.run_script(&sql, self.admit_parsed(next)?, rest, sink).await;
         }

@@ -1,18 +1,19 @@
 //! The extended protocol: prepare, bind, describe, execute and sync.
 //!
-//! The empty name is the unnamed statement, or the unnamed portal.
+//! The empty name is the unnamed statement, or the unnamed portal. As in PostgreSQL, only the first
+//! 63 bytes of a name count.
 
 use std::num::NonZeroU64;
 use std::rc::Rc;
 
-use super::portal::Outcome;
+use super::portal::{Outcome, shrink_if_sparse};
 use super::{Session, flush};
 use crate::bind::Mode;
 use crate::error::{Error, Result, error, unsupported};
 use crate::exec::Slot;
 use crate::output::{Description, Flow, Format, Sink};
 use crate::prepared::{self, Prepared, Stamp};
-use crate::types::{self, Kind, Value};
+use crate::types::{self, Kind, MAX_NAME_LEN, Value};
 
 /// The oid of PostgreSQL's type `unknown`, which like 0 leaves a parameter's type open.
 const UNKNOWN_OID: u32 = 705;
@@ -20,15 +21,19 @@ const UNKNOWN_OID: u32 = 705;
 /// The most named statements, and the most named portals, of a session.
 const MAX_NAMED: usize = 100_000;
 
+/// An upper bound on what a name takes in a map that is growing, beside its text.
+const NAME_BYTES: usize = 128;
+
 impl Session {
     /// Prepares one statement. A parameter whose oid is 0 or missing has its type inferred.
     pub async fn prepare(&mut self, name: &str, sql: &str, parameter_oids: &[u32]) -> Result<()> {
+        let name = clip(name);
         if name.is_empty() {
             self.unnamed_statement = None;
         }
         let prepared = match self.find_cached(sql, parameter_oids) {
             Some(found) => self.transaction.admit(|| found.survives_failure()).map(|()| found),
-            None => Box::pin(self.compile(sql, parameter_oids)).await,
+            None => Box::pin(self.compile(name, sql, parameter_oids)).await,
         };
         match prepared.and_then(|prepared| self.add_statement(name, prepared)) {
             Err(error) => Err(self.failed(error).await),
@@ -46,7 +51,7 @@ impl Session {
         parameters: impl ExactSizeIterator<Item = (Format, Option<&'a [u8]>)>,
         result_formats: &[Format],
     ) -> Result<()> {
-        match self.try_bind(portal, statement, parameters, result_formats).await {
+        match self.try_bind(clip(portal), clip(statement), parameters, result_formats).await {
             Err(error) => Err(self.failed(error).await),
             done => done,
         }
@@ -55,6 +60,7 @@ impl Session {
     /// The types of a statement's parameters, and its columns. After an error, call
     /// [`abort`](Self::abort).
     pub async fn describe_statement(&mut self, name: &str) -> Result<Description<'_>> {
+        let name = clip(name);
         let prepared = self.statement(name)?.clone();
         if prepared.columns.is_some() && !self.is_current(&prepared) {
             Box::pin(self.replan(name, &prepared)).await?;
@@ -64,7 +70,7 @@ impl Session {
 
     /// A portal's columns and their formats. After an error, call [`abort`](Self::abort).
     pub fn describe_portal(&self, name: &str) -> Result<Description<'_>> {
-        let (portal, prepared) = self.portals.get(name)?;
+        let (portal, prepared) = self.portals.get(clip(name))?;
         self.describe(prepared, &portal.formats)
     }
 
@@ -75,7 +81,7 @@ impl Session {
         max_rows: Option<NonZeroU64>,
         sink: &mut impl Sink,
     ) -> Result<Flow> {
-        match self.try_execute(portal, max_rows, sink).await {
+        match self.try_execute(clip(portal), max_rows, sink).await {
             Err(error) => {
                 self.close_portal(portal);
                 Err(self.failed(error).await)
@@ -86,9 +92,15 @@ impl Session {
 
     /// Forgets a statement, if there is one of that name. Its portals go on.
     pub fn close_statement(&mut self, name: &str) {
+        let name = clip(name);
         match name {
             "" => self.unnamed_statement = None,
-            _ => drop(self.statements.remove(name)),
+            _ if self.statements.remove(name).is_some() => {
+                let names = &mut self.statement_names;
+                names.shrink_to(names.bytes() - NAME_BYTES - name.len());
+                shrink_if_sparse(&mut self.statements);
+            }
+            _ => {}
         }
     }
 
@@ -96,7 +108,10 @@ impl Session {
     pub fn close_portal(&mut self, name: &str) {
         match name {
             "" => self.portals.unnamed.close(),
-            _ => drop(self.portals.named.remove(name)),
+            _ => {
+                self.portals.named.remove(clip(name));
+                shrink_if_sparse(&mut self.portals.named);
+            }
         }
     }
 
@@ -125,6 +140,8 @@ impl Session {
             ));
         } else if !name.is_empty() && self.statements.len() >= MAX_NAMED {
             return Err(too_many("prepared statements"));
+        } else if !name.is_empty() {
+            self.statement_names.grow(NAME_BYTES + name.len())?;
         }
         self.set_statement(name, prepared);
         Ok(())
@@ -146,15 +163,16 @@ impl Session {
         prepared.plan().is_none_or(|plan| plan.stamp == Stamp::of(self.names()))
     }
 
-    async fn compile(&self, sql: &str, oids: &[u32]) -> Result<Rc<Prepared>> {
-        let mut statements = prepared::parse(&self.local.engine, sql).await?;
-        if statements.len() > 1 {
+    async fn compile(&self, name: &str, sql: &str, oids: &[u32]) -> Result<Rc<Prepared>> {
+        let mut script = prepared::parse(&self.local.engine, sql, &self.running).await?;
+        if script.statements.len() > 1 {
             return Err(error!(
                 SYNTAX_ERROR,
                 "cannot insert multiple commands into a prepared statement"
             ));
         }
-        let parsed = statements.pop().map(|parsed| self.admit_parsed(parsed)).transpose()?;
+        let parsed =
+            script.statements.next().map(|parsed| self.admit_parsed(parsed)).transpose()?;
         let declare = |&oid: &u32| match oid {
             0 | UNKNOWN_OID => Ok(None),
             _ => Kind::from_oid(oid)
@@ -162,11 +180,15 @@ impl Session {
                 .ok_or_else(|| unsupported!("parameters of the type with oid {oid}")),
         };
         let mode = Mode::Parameters(oids.iter().map(declare).collect::<Result<_>>()?);
-        let prepared = Rc::new(
-            Prepared::new(&self.local.engine, self.names(), sql, parsed.as_ref(), mode).await?,
-        );
-        if prepared.is_worth_sharing() {
-            self.local.cache.borrow_mut().add_exact(sql, oids, prepared.clone());
+        let (engine, names) = (&self.local.engine, self.names());
+        let prepared =
+            Prepared::new(engine, names, sql, parsed.as_ref(), mode, &self.running).await?;
+        let mut prepared = match prepared.is_worth_sharing() {
+            true => self.local.cache.borrow_mut().add_exact(sql, oids, prepared),
+            false => Rc::new(prepared),
+        };
+        if let Some(own) = Rc::get_mut(&mut prepared).filter(|_| !name.is_empty()) {
+            own.memory.move_to(&self.kept)?;
         }
         Ok(prepared)
     }
@@ -175,7 +197,7 @@ impl Session {
     async fn replan(&mut self, name: &str, stale: &Prepared) -> Result<Rc<Prepared>> {
         let prepared = match self.find_cached(&stale.text, &stale.parameter_oids) {
             Some(found) => found,
-            None => self.compile(&stale.text, &stale.parameter_oids).await?,
+            None => self.compile(name, &stale.text, &stale.parameter_oids).await?,
         };
         let [old, new] =
             [stale, &prepared].map(|p| p.columns.iter().flatten().map(|c| (&c.name, c.ty)));
@@ -206,7 +228,7 @@ impl Session {
         while !self.acquire(&prepared).await? {
             prepared = Box::pin(self.replan(statement, &prepared)).await?;
         }
-        let slots = &mut self.portals.open(name, prepared.clone(), formats).frame.slots;
+        let slots = &mut self.portals.open(name, prepared.clone(), formats)?.frame.slots;
         for (index, ((format, bytes), &kind)) in (0..).zip(parameters.zip(&prepared.parameters)) {
             let value = match (bytes, format) {
                 (None, _) => Ok(Value::Null),
@@ -218,7 +240,7 @@ impl Session {
             slots.set(
                 Slot(index),
                 &value.map_err(|e| e.with_context(format!("parameter ${}", index + 1)))?,
-            );
+            )?;
         }
         let Some(plan) = prepared.plan() else { return Ok(()) };
         if !plan.inputs.relation_names.is_empty() {
@@ -262,6 +284,11 @@ impl Session {
         }
         Ok(Flow::Done)
     }
+}
+
+#[inline]
+fn clip(name: &str) -> &str {
+    &name[..name.floor_char_boundary(MAX_NAME_LEN)]
 }
 
 #[inline]

@@ -17,6 +17,7 @@ use foldhash::HashMap;
 use crate::catalog::Names;
 use crate::engine::{Context, Local};
 use crate::error::{Error, Level, Notice, Result, error};
+use crate::memory::{Account, Reservation};
 use crate::output::Sink;
 use crate::prepared::Prepared;
 use crate::settings::Settings;
@@ -24,6 +25,11 @@ use crate::storage::RowIds;
 use copy::Copying;
 use portal::Portals;
 use transaction::Transaction;
+
+/// What a session holds outside the budget: for its statements as they run, and for what it keeps
+/// between them. They are apart so that a session that has kept too much can still let go of it.
+const RUNNING_ALLOWANCE: usize = 64 << 10;
+const KEPT_ALLOWANCE: usize = 16 << 10;
 
 /// Where a session stands with respect to `BEGIN`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,6 +50,12 @@ pub enum TransactionStatus {
 /// Dropping the session rolls its transaction back, blocking the thread while it does.
 pub struct Session {
     local: Rc<Local>,
+    /// Pays for messages, texts, plans in use, portals and all that they hold.
+    running: Account,
+    /// Pays for named statements, settings, savepoints and changes to the schema.
+    kept: Account,
+    /// For the names and places of `statements`.
+    statement_names: Reservation,
     settings: Settings,
     transaction: Transaction,
     row_ids: RowIds,
@@ -60,16 +72,26 @@ impl Session {
         context: &Context,
         parameters: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Result<Self> {
+        let [running, kept] = [RUNNING_ALLOWANCE, KEPT_ALLOWANCE]
+            .map(|allowance| Account::new(&context.local.engine.work, allowance));
         Ok(Self {
             local: context.local.clone(),
-            settings: Settings::new(parameters)?,
-            transaction: Transaction::default(),
+            statement_names: kept.reservation(),
+            settings: Settings::new(parameters, &kept)?,
+            transaction: Transaction::new(&kept),
             row_ids: RowIds::new(context.local.engine.row_ids.clone()),
             unnamed_statement: None,
             statements: HashMap::default(),
-            portals: Portals::default(),
+            portals: Portals::new(&running),
             copying: None,
+            running,
+            kept,
         })
+    }
+
+    /// An empty reservation, for memory that the caller holds on this session's behalf.
+    pub fn reservation(&self) -> Reservation {
+        self.running.reservation()
     }
 
     /// Reports the settings that clients keep track of: all of them at the first call, and after
@@ -125,7 +147,9 @@ impl Session {
 }
 
 async fn flush(sink: &mut impl Sink) -> Result<()> {
-    sink.flush()
-        .await
-        .map_err(|cause| error!(CONNECTION_FAILURE, "could not send data to client: {cause}"))
+    sink.flush().await.map_err(not_sent)
+}
+
+fn not_sent(cause: std::io::Error) -> Error {
+    error!(CONNECTION_FAILURE, "could not send data to client: {cause}")
 }

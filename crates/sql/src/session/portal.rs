@@ -8,12 +8,13 @@ use foldhash::HashMap;
 use futures_lite::future::yield_now;
 use quietline::{Snapshot, TableLock};
 
-use super::{Session, flush};
+use super::{Session, flush, not_sent};
 use crate::catalog::Table;
 use crate::engine::Engine;
 use crate::error::{Error, Result, error};
 use crate::exec::{Env, Frame, Pause};
-use crate::output::{Format, Row, Sink, Tag};
+use crate::memory::{Account, Reservation};
+use crate::output::{Format, Row, Sink, Tag, WIDE_ROW};
 use crate::prepared::{Body, Plan, Prepared, Stamp};
 use crate::storage::RowIds;
 use crate::syntax::ast::Utility;
@@ -21,6 +22,13 @@ use crate::types::{self, Value};
 
 /// A worker's turns are this many quanta long. Between them, it can be cancelled.
 const WORKER_QUANTA: u32 = 64;
+
+/// The longest text of a `regclass`.
+const MAX_RELATION_TEXT: usize = 1024;
+
+/// An upper bound on what a named portal takes before it runs: in a map that is growing, and for its
+/// snapshot in the store.
+const PORTAL_BYTES: usize = 4 * size_of::<Portal>() + 1024;
 
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Progress {
@@ -31,7 +39,6 @@ enum Progress {
     Finished,
 }
 
-#[derive(Default)]
 pub(super) struct Portal {
     /// Absent when the portal is closed.
     pub prepared: Option<Rc<Prepared>>,
@@ -39,9 +46,16 @@ pub(super) struct Portal {
     pub formats: Vec<Format>,
     progress: Progress,
     number: u64,
+    memory: Reservation,
 }
 
 impl Portal {
+    fn new(account: &Account) -> Self {
+        let (prepared, formats, progress, number) = Default::default();
+        let (frame, memory) = (Frame::new(account), account.reservation());
+        Self { prepared, frame, formats, progress, number, memory }
+    }
+
     #[inline]
     pub fn close(&mut self) {
         if self.prepared.take().is_some() {
@@ -50,7 +64,6 @@ impl Portal {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Portals {
     /// Never dropped, so that its buffers serve one statement after another.
     pub unnamed: Portal,
@@ -59,6 +72,10 @@ pub(super) struct Portals {
 }
 
 impl Portals {
+    pub fn new(account: &Account) -> Self {
+        Self { unnamed: Portal::new(account), named: HashMap::default(), next_number: 0 }
+    }
+
     #[inline]
     pub fn get(&self, name: &str) -> Result<(&Portal, &Rc<Prepared>)> {
         let portal = if name.is_empty() { Some(&self.unnamed) } else { self.named.get(name) };
@@ -70,23 +87,33 @@ impl Portals {
     /// Gets a portal, or makes a closed one.
     #[inline]
     pub fn entry(&mut self, name: &str) -> &mut Portal {
-        if name.is_empty() { &mut self.unnamed } else { self.named.entry(name.into()).or_default() }
+        if name.is_empty() {
+            return &mut self.unnamed;
+        }
+        self.named.entry(name.into()).or_insert_with(|| Portal::new(self.unnamed.memory.account()))
     }
 
     /// Opens a portal. The caller then fills in its inputs.
     #[inline]
-    pub fn open(&mut self, name: &str, prepared: Rc<Prepared>, formats: &[Format]) -> &mut Portal {
+    pub fn open(
+        &mut self,
+        name: &str,
+        prepared: Rc<Prepared>,
+        formats: &[Format],
+    ) -> Result<&mut Portal> {
         let number = self.next_number;
         self.next_number += 1;
         let portal = self.entry(name);
         let slots =
             prepared.plan().map_or(prepared.parameters.len() + 1, |plan| plan.program.slots);
-        portal.frame.slots.reserve(slots);
         portal.formats.clear();
         portal.formats.extend_from_slice(formats);
         (portal.prepared, portal.progress, portal.number) =
             (Some(prepared), Progress::Bound, number);
-        portal
+        if !name.is_empty() {
+            portal.memory.resize(PORTAL_BYTES + name.len() + formats.len())?;
+        }
+        portal.frame.slots.reserve(slots).map(|()| portal)
     }
 
     /// Closes the portals that were opened since `next_number` was `number`.
@@ -97,6 +124,7 @@ impl Portals {
         }
         if !self.named.is_empty() {
             self.named.retain(|_, portal| portal.number < number);
+            shrink_if_sparse(&mut self.named);
         }
     }
 
@@ -106,6 +134,13 @@ impl Portals {
         let live = portals.filter(|portal| portal.progress != Progress::Finished);
         let plans = live.filter_map(|portal| portal.prepared.as_ref()?.plan());
         plans.flat_map(|plan| &plan.tables).map(|table| table.def.oid).collect()
+    }
+}
+
+/// Keeps the size of a map in step with what is reserved for its entries.
+pub(super) fn shrink_if_sparse<T>(map: &mut HashMap<Box<str>, T>) {
+    if map.capacity() > 4 * map.len().max(2) {
+        map.shrink_to(2 * map.len());
     }
 }
 
@@ -142,14 +177,18 @@ impl Session {
     #[cold]
     pub(super) async fn resolve_names(&mut self, portal: &str, plan: &Plan) -> Result<()> {
         for (slot, value) in &plan.inputs.constants {
-            self.portals.entry(portal).frame.slots.set(*slot, value);
+            self.portals.entry(portal).frame.slots.set(*slot, value)?;
         }
         for &slot in &plan.inputs.relation_names {
-            if let Value::Bytes(name) =
-                self.portals.entry(portal).frame.slots.get(slot).into_owned()
-            {
+            let value = self.portals.entry(portal).frame.slots.get(slot);
+            if value.as_bytes().len() > MAX_RELATION_TEXT {
+                return Err(error!(
+                    LIMIT_EXCEEDED,
+                    "a relation's name is longer than {MAX_RELATION_TEXT} bytes"
+                ));
+            } else if let Value::Bytes(name) = value.into_owned() {
                 let oid = self.names().oid_of(types::utf8(&name)?).await?;
-                self.portals.entry(portal).frame.slots.set(slot, &Value::Int(oid.into()));
+                self.portals.entry(portal).frame.slots.set_int(slot, Some(oid.into()));
             }
         }
         Ok(())
@@ -180,7 +219,7 @@ impl Session {
         let view = self.snapshot(&plan.tables)?;
         let (transaction, portal) = (&mut self.transaction, self.portals.entry(portal));
         if let Some(slot) = plan.inputs.now {
-            portal.frame.slots.set(slot, &Value::Int(transaction.started_at()));
+            portal.frame.slots.set_int(slot, Some(transaction.started_at()));
         }
         let may_load =
             plan.loads.is_some_and(|oid| transaction.pending.is_fresh(oid, Default::default()));
@@ -215,6 +254,11 @@ impl Session {
                     Utility::Transaction(control) => {
                         self.control(control, sink).await.map(Outcome::Complete)
                     }
+                    // Its one row reaches the limit before the portal finds that there is no other.
+                    Utility::Show(_) if max_rows == NonZeroU64::new(1) => {
+                        let shown = Box::pin(self.utility(name, prepared, utility, sink)).await;
+                        shown.map(|_| Outcome::Suspended)
+                    }
                     _ => Box::pin(self.utility(name, prepared, utility, sink)).await,
                 };
             }
@@ -242,8 +286,13 @@ impl Session {
                 pause =
                     Box::pin(run_on_worker(engine, plan, frame, store, &mut self.row_ids)).await?;
             }
-            let (Pause::Row, Some(columns)) = (pause, &prepared.columns) else { break };
-            sink.row(Row { slots: &frame.slots, output: &program.output, columns, formats });
+            let (Pause::Row(bytes), Some(columns)) = (pause, &prepared.columns) else { break };
+            let row = Row { slots: &frame.slots, output: &program.output, columns, formats };
+            if bytes > WIDE_ROW {
+                Box::pin(sink.wide_row(row)).await.map_err(not_sent)?;
+            } else {
+                sink.row(row);
+            }
             rows += 1;
             if sink.is_full() {
                 flush(sink).await?;
@@ -268,8 +317,12 @@ async fn run_on_worker(
     row_ids: &mut RowIds,
 ) -> Result<Pause> {
     let (program, catalog) = (plan.program.clone(), engine.catalog.clone());
-    let mut lent =
-        (std::mem::take(frame), store.take().expect("the statement has run"), row_ids.lend());
+    let stand_in = Frame::new(frame.slots.meter.sibling().account());
+    let mut lent = (
+        std::mem::replace(frame, stand_in),
+        store.take().expect("the statement has run"),
+        row_ids.lend(),
+    );
     let job = engine.workers.spawn(async move {
         let (frame, tx, row_ids) = &mut lent;
         let result = loop {
@@ -280,7 +333,7 @@ async fn run_on_worker(
             }
         };
         frame.fuel = program.quantum;
-        if !matches!(result, Ok(Pause::Row)) {
+        if !matches!(result, Ok(Pause::Row(_))) {
             frame.release();
         }
         (lent, result)

@@ -10,11 +10,8 @@ use crate::cache::PlanCache;
 use crate::error::Result;
 use crate::output::{Flow, Sink, Tag};
 use crate::prepared::{self, Prepared, ends_failure};
-use crate::syntax::Parsed;
 use crate::syntax::ast::Statement;
-
-/// The statements of a text that have yet to run.
-pub(super) type Script = std::vec::IntoIter<Result<Parsed>>;
+use crate::syntax::{Parsed, Script};
 
 impl Session {
     /// Runs every statement of a text. Outside a transaction block, they are one transaction.
@@ -51,15 +48,18 @@ impl Session {
     }
 
     async fn run_uncached(&mut self, sql: &str, sink: &mut impl Sink) -> Result<Flow> {
-        let mut script = prepared::parse(&self.local.engine, sql).await?.into_iter();
-        let Some(first) = script.next() else {
+        let mut script = prepared::parse(&self.local.engine, sql, &self.running).await?;
+        let Some(first) = script.statements.next() else {
             self.end_implicit().await?;
             sink.empty();
             return Ok(Flow::Done);
         };
         let first = self.admit_parsed(first)?;
-        self.transaction.scripted = script.len() > 0;
-        if script.len() == 0 && self.learn(sql, &first).await && self.run_cached(sql, sink).await? {
+        self.transaction.scripted = script.statements.len() > 0;
+        if script.statements.len() == 0
+            && self.learn(sql, &first).await
+            && self.run_cached(sql, sink).await?
+        {
             return Ok(Flow::Done);
         }
         self.run_script(sql, first, script, sink).await
@@ -70,11 +70,18 @@ impl Session {
         if !PlanCache::accepts(sql) || self.transaction.pending.revision() != 0 {
             return false;
         }
-        let prepared =
-            Prepared::new(&self.local.engine, self.names(), sql, Some(parsed), Mode::Lifted).await;
+        let prepared = Prepared::new(
+            &self.local.engine,
+            self.names(),
+            sql,
+            Some(parsed),
+            Mode::Lifted,
+            &self.running,
+        )
+        .await;
         let prepared = prepared.ok().filter(Prepared::is_worth_sharing);
         prepared
-            .map(|prepared| self.local.cache.borrow_mut().add_plain(sql, Rc::new(prepared)))
+            .and_then(|prepared| self.local.cache.borrow_mut().add_plain(sql, prepared))
             .is_some()
     }
 
@@ -95,24 +102,33 @@ impl Session {
     ) -> Result<Flow> {
         loop {
             self.portals.unnamed.close();
-            let prepared =
-                Prepared::new(&self.local.engine, self.names(), sql, Some(&parsed), Mode::Plain)
-                    .await?;
+            let prepared = Prepared::new(
+                &self.local.engine,
+                self.names(),
+                sql,
+                Some(&parsed),
+                Mode::Plain,
+                &self.running,
+            )
+            .await?;
             if !self.acquire(&prepared).await? {
                 continue;
             }
             match self.run_unnamed(&Rc::new(prepared), sink).await? {
-                Outcome::Complete(tag) => self.complete(tag, rest.len() == 0, sink).await?,
+                Outcome::Complete(tag) => {
+                    self.complete(tag, rest.statements.len() == 0, sink).await?
+                }
                 Outcome::CopyIn { columns } => {
+                    let memory = self.running.reserve(sql.len())?;
                     self.copying.as_mut().expect("a COPY has begun").script =
-                        Some((sql.into(), rest));
+                        Some((sql.into(), memory, rest));
                     return Ok(Flow::CopyIn { columns });
                 }
                 Outcome::Empty | Outcome::Suspended => {
                     unreachable!("there is a statement and no limit")
                 }
             }
-            let Some(next) = rest.next() else { return Ok(Flow::Done) };
+            let Some(next) = rest.statements.next() else { return Ok(Flow::Done) };
             parsed = self.admit_parsed(next)?;
             // Planning and running many statements must not hold up the thread.
             futures_lite::future::yield_now().await;
@@ -126,7 +142,7 @@ impl Session {
         prepared: &Rc<Prepared>,
         sink: &mut impl Sink,
     ) -> Result<Outcome> {
-        self.portals.open("", prepared.clone(), &[]);
+        self.portals.open("", prepared.clone(), &[])?;
         if let Some(plan) = prepared.plan() {
             if !plan.inputs.relation_names.is_empty() {
                 Box::pin(self.resolve_names("", plan)).await?;

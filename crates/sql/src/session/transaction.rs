@@ -8,6 +8,7 @@ use quietline::{Database, Isolation};
 use super::{Session, TransactionStatus};
 use crate::catalog::{Mark, Pending};
 use crate::error::{Error, Result, error};
+use crate::memory::{Account, Reservation};
 use crate::output::{Sink, Tag};
 use crate::settings::{self, Modes, Values};
 use crate::syntax::ast::Control;
@@ -16,7 +17,9 @@ use crate::types;
 /// The most savepoints that can be open at once.
 const MAX_SAVEPOINTS: usize = 1_000_000;
 
-#[derive(Default)]
+/// An upper bound on what a savepoint takes, with its name and while the list grows.
+const SAVEPOINT_BYTES: usize = 3 * size_of::<Savepoint>() + 64;
+
 pub(super) struct Transaction {
     pub status: TransactionStatus,
     /// Absent before the first use, after a failure, and while a worker has it.
@@ -30,6 +33,8 @@ pub(super) struct Transaction {
     modes: Option<Modes>,
     started_at: Option<i64>,
     savepoints: Vec<Savepoint>,
+    /// For `pending` and `savepoints`.
+    memory: Reservation,
 }
 
 struct Savepoint {
@@ -43,6 +48,19 @@ struct Savepoint {
 }
 
 impl Transaction {
+    pub fn new(account: &Account) -> Self {
+        let (status, store, pending, queried, scripted, modes, started_at, savepoints) =
+            Default::default();
+        let memory = account.reservation();
+        Self { status, store, pending, queried, scripted, modes, started_at, savepoints, memory }
+    }
+
+    /// Reserves for the changes to the schema so far, and for `more` savepoints than there are.
+    pub fn reserve(&mut self, more: usize) -> Result<()> {
+        let bytes = self.pending.bytes() + (self.savepoints.len() + more) * SAVEPOINT_BYTES;
+        self.memory.resize(bytes.max(self.memory.bytes()))
+    }
+
     #[inline]
     pub fn modes(&self, settings: &Values) -> Modes {
         self.modes.unwrap_or(settings.default_modes)
@@ -171,14 +189,15 @@ impl Session {
         transaction.status = TransactionStatus::Idle;
         (transaction.queried, transaction.modes, transaction.started_at) = (false, None, None);
         transaction.pending.go_back(Mark::default());
-        transaction.savepoints.clear();
+        transaction.savepoints = Vec::new();
+        transaction.memory.shrink_to(0);
         let result = match transaction.store.take() {
             None => Ok(()),
             Some(mut store) if commit => {
                 store.set_durable(self.settings.values().durable);
                 store.commit_async().await
             }
-            Some(store) => Box::pin(store.rollback_async()).await,
+            Some(store) => Box::pin(self.local.engine.workers.finish(store.rollback_async())).await,
         };
         self.settings.end_transaction(commit && result.is_ok());
         Ok(result?)
@@ -212,7 +231,11 @@ impl Session {
         transaction.pending.go_back(savepoint.catalog);
         transaction.modes = Some(savepoint.modes);
         let lost = || error!(INTERNAL_ERROR, "the transaction was lost with a cancelled statement");
-        Ok(transaction.store.as_mut().ok_or_else(lost)?.rollback_to_async(savepoint.store).await?)
+        let (mut store, savepoint) = (transaction.store.take().ok_or_else(lost)?, savepoint.store);
+        let undo = async move { (store.rollback_to_async(savepoint).await, store) };
+        let (result, store) = self.local.engine.workers.finish(undo).await;
+        transaction.store = Some(store);
+        Ok(result?)
     }
 
     pub(super) async fn control(&mut self, control: &Control, sink: &mut impl Sink) -> Result<Tag> {
@@ -280,6 +303,7 @@ impl Session {
                 "a transaction can have at most {MAX_SAVEPOINTS} savepoints"
             ));
         }
+        transaction.reserve(1)?;
         let savepoint = Savepoint {
             name: name.into(),
             store: transaction.store(&self.local.engine.catalog.db, settings)?.savepoint(),

@@ -1,8 +1,8 @@
 //! Runs the statements that have no plan.
 
-use super::Session;
 use super::portal::Outcome;
 use super::transaction::outside_block;
+use super::{Session, flush};
 use crate::bind::target_positions;
 use crate::catalog::Relation;
 use crate::command::Ddl;
@@ -60,7 +60,7 @@ impl Session {
                 let mode = self.transaction.modes(self.settings.values()).get(name);
                 let value = mode.map_or_else(|| self.settings.get(name), Ok)?;
                 let portal = self.portals.entry(portal);
-                portal.frame.slots.set(Slot(0), &Value::bytes(value.as_bytes()));
+                portal.frame.slots.set(Slot(0), &Value::bytes(value.as_bytes()))?;
                 let columns = prepared.columns.as_deref().unwrap_or_default();
                 sink.row(Row {
                     slots: &portal.frame.slots,
@@ -76,7 +76,8 @@ impl Session {
                 "DEALLOCATE"
             }
             Utility::Deallocate(None) => {
-                self.statements.clear();
+                self.statements = Default::default();
+                self.statement_names.shrink_to(0);
                 "DEALLOCATE ALL"
             }
             Utility::Checkpoint => {
@@ -109,6 +110,7 @@ impl Session {
         transaction.check_writable(settings, change.command())?;
         let mut ddl = Ddl {
             catalog: engine.catalog.clone(),
+            account: self.running.clone(),
             has_old_snapshot: transaction.has_snapshot(settings),
             tx: transaction.lend(&engine.catalog.db, settings)?,
             pending: std::mem::take(&mut transaction.pending),
@@ -124,8 +126,13 @@ impl Session {
         });
         let (Ddl { tx, pending, notices, .. }, result) = job.await;
         (transaction.store, transaction.pending) = (Some(tx), pending);
-        notices.iter().for_each(|notice| self.notify(notice, sink));
-        result
+        for notice in notices {
+            self.notify(&notice, sink);
+            if sink.is_full() {
+                flush(sink).await?;
+            }
+        }
+        result.and_then(|()| self.transaction.reserve(0))
     }
 
     /// The store cleans up by itself and the planner uses no statistics, so `VACUUM` and `ANALYZE`

@@ -12,11 +12,17 @@ pub(crate) use definitions::{display_name, normalize};
 
 use crate::catalog::SearchPath;
 use crate::error::{Level, Result, error, unsupported};
+use crate::memory::{Account, Reservation};
 use crate::syntax::{literal, quote};
 use definitions::{DEFINITIONS, ISOLATION_LEVELS};
 
 /// The most settings that a session can have changed. Any name with a dot in it is one.
 const MAX_CHANGED: usize = 1000;
+/// The most bytes in the name and the value of one.
+const MAX_VALUE_LEN: usize = 64 << 10;
+/// What a version of the settings takes, and each that is changed beside its text.
+const VALUES_BYTES: usize = 768;
+const SETTING_BYTES: usize = 128;
 
 /// The characteristics of a transaction.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -64,6 +70,8 @@ impl Modes {
 /// The settings that differ from their defaults, and in typed form those that statements consult.
 #[derive(Clone)]
 pub(crate) struct Values {
+    /// Shared only by a copy that is about to get its own.
+    memory: Rc<Reservation>,
     /// By name in lower case.
     changed: BTreeMap<String, String>,
     pub default_modes: Modes,
@@ -79,6 +87,18 @@ impl Values {
             Some(value) => Ok(value),
             None => definitions::find(name).map(|definition| definition.default),
         }
+    }
+
+    /// Changes a setting, in a copy if a savepoint or the session still needs these values.
+    fn change(values: &mut Rc<Self>, name: &str, value: &str) -> Result<()> {
+        let others = values.changed.iter().filter(|(other, _)| *other != name);
+        let bytes = others.map(|(name, value)| SETTING_BYTES + name.len() + value.len());
+        let bytes = VALUES_BYTES + bytes.sum::<usize>() + SETTING_BYTES + name.len() + value.len();
+        let memory = Rc::new(values.memory.account().reserve(bytes)?);
+        let values = Rc::make_mut(values);
+        values.memory = memory;
+        values.put(name, value);
+        Ok(())
     }
 
     fn put(&mut self, name: &str, value: &str) {
@@ -134,19 +154,23 @@ pub(crate) struct Settings {
 
 impl Settings {
     /// Applies the parameters of a startup packet.
-    pub fn new<'a>(parameters: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<Self> {
-        let mut values = Values {
+    pub fn new<'a>(
+        parameters: impl IntoIterator<Item = (&'a str, &'a str)>,
+        account: &Account,
+    ) -> Result<Self> {
+        let mut values = Rc::new(Values {
+            memory: Rc::new(account.reservation()),
             changed: BTreeMap::new(),
             default_modes: Modes::default(),
             durable: true,
             lock_timeout: None,
             path: SearchPath::default(),
             least_message: Level::Notice,
-        };
+        });
         let (mut options, mut others) = (Vec::new(), Vec::new());
         for (name, value) in parameters {
             match name {
-                "user" => values.put("session_authorization", value),
+                "user" => Values::change(&mut values, "session_authorization", value)?,
                 "database" => {}
                 "options" => options = command_line(value)?,
                 "replication" if crate::types::parse_bool(value) == Some(false) => {}
@@ -159,9 +183,9 @@ impl Settings {
             if values.default_modes.get(&name).is_some() {
                 return Err(unsupported!("{name} at start-up; use default_{name}"));
             }
-            values.put(&name, &normalize(&name, &value)?);
+            Values::change(&mut values, &name, &normalize(&name, &value)?)?;
         }
-        let initial = Rc::new(values);
+        let initial = values;
         let state = State { current: initial.clone(), lasting: initial.clone() };
         Ok(Self { state, initial, before: None, reported: None })
     }
@@ -187,11 +211,8 @@ impl Settings {
             ));
         }
         self.before.get_or_insert_with(|| self.state.clone());
-        Rc::make_mut(&mut self.state.current).put(name, &value);
-        if !local {
-            Rc::make_mut(&mut self.state.lasting).put(name, &value);
-        }
-        Ok(())
+        Values::change(&mut self.state.current, name, &value)?;
+        if local { Ok(()) } else { Values::change(&mut self.state.lasting, name, &value) }
     }
 
     pub fn reset_all(&mut self) {
@@ -229,6 +250,9 @@ impl Settings {
 
 /// Joins the values of a `SET` into the text of the setting.
 pub(crate) fn join(name: &str, values: &[String]) -> Result<String> {
+    if name.len() + values.iter().map(|value| value.len() + 1).sum::<usize>() > MAX_VALUE_LEN {
+        return Err(error!(LIMIT_EXCEEDED, "a setting is longer than {MAX_VALUE_LEN} bytes"));
+    }
     match (name, values) {
         ("search_path", _) => {
             Ok(values.iter().map(|value| quote(value)).collect::<Vec<_>>().join(", "))

@@ -5,29 +5,41 @@ use quietline::{Loader, Transaction};
 use super::{RowIds, key, row};
 use crate::catalog::{PrimaryKey, Table, TableDef};
 use crate::error::{Error, Result, error};
+use crate::memory::Reservation;
 use crate::syntax::quote;
-use crate::types::display;
+use crate::types::{Kind, display, trim_padding};
+
+/// What the store's loader holds: a batch of pages, and a node for each level.
+pub(crate) const LOADER_BYTES: usize = 640 << 10;
+
+type RowLoader = Loader<Vec<u8>, Vec<u8>>;
 
 /// The one way into a table, for `INSERT` and `COPY`.
 #[derive(Default)]
 pub(crate) struct Inserter {
     key: Vec<u8>,
     /// While this is present, the calls block on files.
-    loader: Option<Box<Loader<Vec<u8>, Vec<u8>>>>,
+    loader: Option<Box<(RowLoader, Reservation)>>,
 }
 
 impl Inserter {
-    /// Builds the table bottom-up from the rows that follow, if it is empty. The transaction must
-    /// have created or truncated it. Blocks, and so does every call up to [`Self::end_load`].
-    pub fn begin_load(&mut self, tx: &mut Transaction, table: &Table) -> Result<()> {
-        if tx.range(&table.tree, ..).next_ref()?.is_none() {
-            self.loader = Some(Box::new(tx.loader(&table.tree)?));
+    /// Builds the table bottom-up from the rows that follow, if it is empty and the memory can be
+    /// spared. The transaction must have created or truncated it. Blocks, and so does every call up
+    /// to [`Self::end_load`].
+    pub fn begin_load(
+        &mut self,
+        tx: &mut Transaction,
+        table: &Table,
+        mut memory: Reservation,
+    ) -> Result<()> {
+        if tx.range(&table.tree, ..).next_ref()?.is_none() && memory.resize_if_spare(LOADER_BYTES) {
+            self.loader = Some(Box::new((tx.loader(&table.tree)?, memory)));
         }
         Ok(())
     }
 
     pub fn end_load(&mut self, tx: &mut Transaction) -> Result<()> {
-        Ok(self.loader.take().map_or(Ok(()), |loader| tx.finish_load(*loader))?)
+        Ok(self.loader.take().map_or(Ok(()), |loader| tx.finish_load(loader.0))?)
     }
 
     pub fn discard_load(&mut self) {
@@ -49,7 +61,7 @@ impl Inserter {
             None => ids.put_next(&mut self.key),
         }
         if let Some(loader) = &mut self.loader {
-            match loader.push(&self.key[..], row) {
+            match loader.0.push(&self.key[..], row) {
                 // The sorted start stays, and the other rows go in one by one.
                 Err(quietline::Error::OutOfOrder) => self.end_load(tx)?,
                 pushed => return Ok(pushed?),
@@ -72,7 +84,13 @@ pub(crate) fn row_key(
 ) -> Result<()> {
     for &position in &key.columns {
         let kind = def.columns[position].ty.kind;
-        key::put_column(&row::value(row::nth(row, position)?, kind), kind, out);
+        let value = row::value(row::nth(row, position)?, kind);
+        let text = value.as_bytes();
+        let len = out.len() + if kind == Kind::Bpchar { trim_padding(text) } else { text }.len();
+        if len > quietline::MAX_KEY_LEN {
+            return Err(quietline::Error::KeyTooLong { len }.into());
+        }
+        key::put_column(&value, kind, out);
     }
     Ok(())
 }

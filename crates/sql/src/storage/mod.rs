@@ -9,7 +9,9 @@ mod row_id;
 mod sort;
 pub(crate) mod varint;
 
-pub(crate) use insert::{Inserter, check_not_null, describe_key, duplicate_key, row_key};
+pub(crate) use insert::{
+    Inserter, LOADER_BYTES, check_not_null, describe_key, duplicate_key, row_key,
+};
 pub(crate) use row_id::{RowIdSource, RowIds};
 pub(crate) use sort::Sorter;
 

@@ -3,6 +3,7 @@
 use super::ast::{DataStatement, Ident, Name, Statement};
 use super::{Parsed, Token, TokenKind, keywords, literal};
 use crate::error::{Error, Offset, Result, error, unsupported};
+use crate::memory::Meter;
 
 pub(super) struct Cursor<'a> {
     pub text: &'a str,
@@ -13,14 +14,15 @@ pub(super) struct Cursor<'a> {
     pub parameters: usize,
     /// How deep the expression being lowered is.
     pub depth: usize,
+    pub meter: &'a Meter,
 }
 
 impl<'a> Cursor<'a> {
-    pub fn new(text: &'a str, tokens: &'a [Token]) -> Self {
-        Self { text, tokens, next: 0, relations: Vec::new(), parameters: 0, depth: 0 }
+    pub fn new(text: &'a str, tokens: &'a [Token], meter: &'a Meter) -> Self {
+        Self { text, tokens, next: 0, relations: Vec::new(), parameters: 0, depth: 0, meter }
     }
 
-    pub fn parse(mut self) -> Result<Parsed> {
+    pub fn parse(mut self, bytes: usize) -> Result<Parsed> {
         let data = |statement| Statement::Data(Box::new(statement));
         let statement = if self.at_query() {
             data(DataStatement::Select(Box::new(self.query()?)))
@@ -37,7 +39,7 @@ impl<'a> Cursor<'a> {
             return Err(self.unexpected());
         }
         let Self { relations, parameters, tokens, .. } = self;
-        Ok(Parsed { statement, relations, parameters, tokens: tokens.len() })
+        Ok(Parsed { statement, relations, parameters, tokens: tokens.len(), bytes })
     }
 
     pub fn at_end(&self) -> bool {
@@ -201,6 +203,7 @@ impl<'a> Cursor<'a> {
         while self.eat(",") {
             items.push(item(self)?);
         }
+        items.shrink_to_fit();
         Ok(items)
     }
 

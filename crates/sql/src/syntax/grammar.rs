@@ -16,7 +16,7 @@ use crate::error::{Error, Result, error, unsupported};
 use crate::known;
 use crate::types::Type;
 
-/// The most tokens in one query or expression. The tree takes some hundred bytes for each.
+/// The most tokens in one query or expression.
 const MAX_TOKENS: usize = 500_000;
 /// The most keywords, operators and parentheses on a path from the root to a leaf.
 const MAX_HEIGHT: usize = 50_000;
@@ -26,6 +26,12 @@ const MAX_RECURSION: usize = 500;
 /// optimised. Dropping and lowering a tree recurse too.
 const STACK_PER_LEVEL: usize = 192 << 10;
 const STACK_PER_LINK: usize = 1 << 10;
+
+/// Upper bounds on what the parser takes until its tree is lowered: for a comma, for a word that may
+/// begin one of its largest nodes, and for any other token.
+const COMMA_BYTES: usize = 128;
+const CLAUSE_BYTES: usize = 16 << 10;
+const TOKEN_BYTES: usize = 1280;
 
 /// Valid syntax that `sqlparser` cannot always read. When it fails on text that has one of these
 /// phrases, the feature is reported as missing.
@@ -142,13 +148,15 @@ impl Cursor<'_> {
         if end - start > MAX_TOKENS {
             return Err(error!(TOO_COMPLEX, "a query has more than {MAX_TOKENS} tokens"));
         }
+        let bytes = (start..end).map(|at| self.parser_bytes(at)).sum();
+        self.meter.claim(bytes)?;
         let tokens = (start..end).map(|at| self.convert(at)).collect::<Result<Vec<_>>>()?;
         let height = height(&tokens);
         if height > MAX_HEIGHT {
             return Err(too_deep());
         }
         let stack = (height.min(MAX_RECURSION) + 2) * STACK_PER_LEVEL + height * STACK_PER_LINK;
-        stacker::maybe_grow(stack, stack, || {
+        let lowered = stacker::maybe_grow(stack, stack, || {
             let mut parser = Parser::new(&PostgreSqlDialect {})
                 .with_recursion_limit(MAX_RECURSION)
                 .with_tokens_with_locations(tokens);
@@ -160,7 +168,19 @@ impl Cursor<'_> {
             let lowered = lower(self, tree)?;
             self.next = used;
             Ok(lowered)
-        })
+        });
+        self.meter.release(bytes);
+        lowered
+    }
+
+    fn parser_bytes(&self, at: usize) -> usize {
+        let clauses = ["select", "values", "table", "join"];
+        match self.spelling(at) {
+            "," => COMMA_BYTES,
+            word if clauses.iter().any(|clause| word.eq_ignore_ascii_case(clause)) => CLAUSE_BYTES,
+            _ if self.tokens[at].kind == TokenKind::String => TOKEN_BYTES,
+            other => TOKEN_BYTES + 3 * other.len(),
+        }
     }
 
     /// Recognises valid syntax in the middle of which the parser has stopped.
@@ -254,12 +274,25 @@ impl Cursor<'_> {
         theirs::Token::Word(theirs::Word { value, quote_style: None, keyword: Keyword::NoKeyword })
     }
 
+    fn next_backtick(&self, after: usize) -> Option<usize> {
+        (after + 1..self.tokens.len()).find(|&at| {
+            self.tokens[at].kind == TokenKind::Operator && self.spelling(at).contains('`')
+        })
+    }
+
     fn foreign_symbol(&self, at: usize) -> Error {
         match self.spelling(at) {
             "[" => unsupported!("arrays"),
             "=>" => unsupported!("named arguments"),
             ":" if self.spells(at + 1, "=") => unsupported!("named arguments"),
             ":" | "]" => self.unexpected_at(at),
+            // As quotes these make an operator with nothing after it, which is PostgreSQL's complaint.
+            symbol
+                if symbol.contains('`')
+                    && let Some(closing) = self.next_backtick(at) =>
+            {
+                self.unexpected_at(closing)
+            }
             symbol if known::is_operator(symbol) => unsupported!("operator {symbol}"),
             symbol => error!(UNDEFINED_FUNCTION, "operator does not exist: {symbol}"),
         }

@@ -1,7 +1,5 @@
 //! PostgreSQL's keywords, by where they can be used as names.
 
-use std::sync::LazyLock;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Class {
     /// Never a name, except after `AS` or a dot.
@@ -41,8 +39,8 @@ const UNRESERVED: &str = "at by cube current day double escape filter first foll
 
 /// Looks up a word in lower case.
 pub(super) fn class(word: &str) -> Option<Class> {
-    static CLASSES: LazyLock<foldhash::HashMap<&str, Class>> = LazyLock::new(|| {
-        [
+    thread_local! {
+        static CLASSES: foldhash::HashMap<&'static str, Class> = [
             (RESERVED, Class::Reserved),
             (FUNCTION_NAME, Class::FunctionName),
             (COLUMN_NAME, Class::ColumnName),
@@ -50,9 +48,9 @@ pub(super) fn class(word: &str) -> Option<Class> {
         ]
         .into_iter()
         .flat_map(|(words, class)| words.split(' ').map(move |word| (word, class)))
-        .collect()
-    });
-    CLASSES.get(word).copied()
+        .collect();
+    }
+    CLASSES.with(|classes| classes.get(word).copied())
 }
 
 /// Whether a word without quotes can name a column or a table.

@@ -7,7 +7,7 @@ use crate::types::parse_digits;
 
 /// The longest text, in bytes.
 const MAX_TEXT_LEN: usize = 1 << 30;
-/// The most tokens in one text, which bounds the memory that parsing it takes.
+/// The most tokens in one text.
 const MAX_TOKENS: usize = 8_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,8 +62,12 @@ impl Token {
     }
 }
 
-/// Replaces the contents of `tokens` with those of `source`.
-pub(crate) fn tokenize(source: &str, tokens: &mut Vec<Token>) -> Result<()> {
+/// Replaces the contents of `tokens` with those of `source`. `make_room` comes before each is added.
+pub(crate) fn tokenize(
+    source: &str,
+    tokens: &mut Vec<Token>,
+    make_room: impl Fn(&mut Vec<Token>) -> Result<()>,
+) -> Result<()> {
     tokens.clear();
     let text = source.as_bytes();
     if text.len() > MAX_TEXT_LEN {
@@ -142,6 +146,7 @@ pub(crate) fn tokenize(source: &str, tokens: &mut Vec<Token>) -> Result<()> {
             return Err(error!(LIMIT_EXCEEDED, "statement text has more than {MAX_TOKENS} tokens"));
         }
         at += length;
+        make_room(tokens)?;
         tokens.push(Token { kind, start: start as Offset, end: at as Offset });
     }
     Ok(())

@@ -8,9 +8,12 @@ use crate::types::{MAX_NAME_LEN, utf8};
 
 /// The name that a word stands for: unquoted or folded to lower case, and cut to length.
 pub(crate) fn identifier(token: &str) -> String {
+    fn start(word: &str) -> &str {
+        &word[..word.floor_char_boundary(2 * MAX_NAME_LEN + 4)]
+    }
     let mut name = match token.strip_prefix('"') {
-        Some(rest) => rest[..rest.len() - 1].replace("\"\"", "\""),
-        None => token.to_ascii_lowercase(),
+        Some(rest) => start(&rest[..rest.len() - 1]).replace("\"\"", "\""),
+        None => start(token).to_ascii_lowercase(),
     };
     name.truncate(name.floor_char_boundary(MAX_NAME_LEN));
     name
@@ -67,7 +70,8 @@ pub(crate) fn string(token: &str) -> Result<Cow<'_, str>> {
         let Some(gap) = continuation(&rest[length..]) else { break };
         rest = &rest[length + gap..];
     }
-    Ok(utf8(&text)?.to_owned().into())
+    utf8(&text)?;
+    Ok(String::from_utf8(text).expect("it has just been checked").into())
 }
 
 /// Decodes what follows a backslash, in a string or in `COPY` data, and returns the rest.

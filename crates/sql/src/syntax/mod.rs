@@ -22,7 +22,14 @@ pub(crate) use lexer::{Token, TokenKind, tokenize};
 pub(crate) use schema::second_primary_key;
 
 use crate::error::{Result, SqlState};
+use crate::memory::{Account, Meter, Reservation};
 use cursor::Cursor;
+
+/// Upper bounds on what a statement's tree takes: for itself, for a comma or a parenthesis, and for
+/// any other token beside its text. `tests/memory.rs` holds them against the allocator.
+const STATEMENT_BYTES: usize = 768;
+const PUNCTUATION_BYTES: usize = 24;
+const TOKEN_BYTES: usize = 192;
 
 /// A statement, and what must be looked up before it can be bound.
 pub(crate) struct Parsed {
@@ -32,22 +39,46 @@ pub(crate) struct Parsed {
     /// The highest `$n`.
     pub parameters: usize,
     pub tokens: usize,
+    /// An upper bound on its size.
+    pub bytes: usize,
+}
+
+/// The statements of a text that have yet to run.
+pub(crate) struct Script {
+    pub statements: std::vec::IntoIter<Result<Parsed>>,
+    /// Covers those that have been taken too.
+    _memory: Reservation,
 }
 
 /// Parses every statement of a text.
 ///
 /// A syntax error anywhere fails the whole text. Any other error belongs to its statement, and
 /// ends the list, since nothing after it will run.
-pub(crate) fn parse(text: &str) -> Result<Vec<Result<Parsed>>> {
-    let mut tokens = Vec::new();
-    tokenize(text, &mut tokens).map_err(|error| error.locate(text))?;
+pub(crate) fn parse(text: &str, account: &Account) -> Result<Script> {
+    let (meter, mut tokens) = (Meter::new(account), Vec::new());
+    tokenize(text, &mut tokens, |tokens| meter.room(tokens, 1))
+        .map_err(|error| error.locate(text))?;
     let mut statements = Vec::new();
     for tokens in tokens.split(|token| token.text(text) == ";").filter(|part| !part.is_empty()) {
-        match Cursor::new(text, tokens).parse().map_err(|error| error.locate(text)) {
+        let bytes = STATEMENT_BYTES + tokens.iter().map(tree_bytes).sum::<usize>();
+        meter.claim(bytes)?;
+        match Cursor::new(text, tokens, &meter).parse(bytes).map_err(|error| error.locate(text)) {
             Err(error) if error.code() == SqlState::SYNTAX_ERROR => return Err(error),
-            _ if matches!(statements.last(), Some(Err(_))) => {}
-            result => statements.push(result),
+            _ if matches!(statements.last(), Some(Err(_))) => meter.release(bytes),
+            result => {
+                meter.room(&mut statements, 1)?;
+                statements.push(result);
+            }
         }
     }
-    Ok(statements)
+    meter.release(tokens.capacity() * size_of::<Token>());
+    drop(tokens);
+    Ok(Script { statements: statements.into_iter(), _memory: meter.into_reservation() })
+}
+
+fn tree_bytes(token: &Token) -> usize {
+    match token.kind {
+        TokenKind::Punctuation => PUNCTUATION_BYTES,
+        _ => TOKEN_BYTES + (token.end - token.start) as usize,
+    }
 }

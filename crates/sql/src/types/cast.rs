@@ -1,6 +1,6 @@
 //! Which types convert to which, and how.
 
-use super::{Category, Kind, Type, Value, parse, print, timestamp, utf8};
+use super::{Category, Kind, MAX_NAME_LEN, Type, Value, parse, print, timestamp, utf8};
 use crate::error::{Result, error};
 
 /// Where a conversion happens. Each allows all that the ones before it do.
@@ -66,6 +66,17 @@ impl Cast {
         })
     }
 
+    /// The most that [`Self::apply`] allocates.
+    pub fn most_bytes(self, value: &Value<'_>) -> usize {
+        match self {
+            Self::Print(_) | Self::Parse(_) => 2 * MAX_NAME_LEN,
+            Self::Fit(Type { kind: Kind::Bpchar, modifier: Some(length) }, Coercion::Explicit) => {
+                value.as_bytes().len() + length as usize
+            }
+            _ => 0,
+        }
+    }
+
     pub fn apply(self, value: Value<'_>) -> Result<Value<'_>> {
         let int = value.as_int().unwrap_or_default();
         Ok(match self {
@@ -117,8 +128,8 @@ pub(crate) fn fit(value: Value<'_>, ty: Type, coercion: Coercion) -> Result<Valu
             Err(error!(STRING_TOO_LONG, "value too long for type {}({length})", ty.kind.sql_name()))
         }
         None if explicit && ty.kind == Kind::Bpchar => {
-            let mut padded = text.to_vec();
-            padded.resize(text.len() + length - starts().count(), b' ');
+            let mut padded = vec![b' '; text.len() + length - starts().count()];
+            padded[..text.len()].copy_from_slice(text);
             Ok(Value::Bytes(padded.into()))
         }
         None => Ok(value),

@@ -62,7 +62,7 @@ pub(crate) fn display(kind: Kind, value: &Value<'_>) -> String {
         return "null".into();
     }
     let mut bytes = Vec::new();
-    print(kind, value, &mut bytes);
+    print(kind, &value.borrowed().truncated(value.as_bytes().len().min(72)), &mut bytes);
     let text = String::from_utf8_lossy(&bytes);
     match text.floor_char_boundary(64) {
         end if end < text.len() => format!("{}...", &text[..end]),

@@ -1,13 +1,13 @@
 //! Work that is too large for the event loop or for memory, and data that outlives the engine.
 
 use futures_lite::future::block_on;
-use quietline_sql::{Context, Engine};
+use quietline_sql::{Budget, Context, Engine};
 
-use crate::client::Client;
+use crate::client::{Client, engine_with};
 
 #[test]
 fn sorts_and_key_builds_spill_to_disk() {
-    let mut client = Client::new();
+    let mut client = Client::connect(&Context::new(&engine_with(16 << 20)));
     // 50 MB of rows. The multiplier is coprime to the modulus, so the ids are a permutation.
     let filler = "x".repeat(500);
     client.run(&format!(
@@ -52,9 +52,8 @@ fn long_lists_work() {
 fn tables_and_row_ids_survive_a_restart() {
     let folder = tempfile::tempdir().unwrap();
     for round in 1..=3 {
-        let engine =
-            Engine::open(quietline::Options::new().open(folder.path().join("data")).unwrap())
-                .unwrap();
+        let store = quietline::Options::new().open(folder.path().join("data")).unwrap();
+        let engine = Engine::open(store, Budget::new(64 << 20).unwrap()).unwrap();
         let mut client = Client::connect(&Context::new(&engine));
         client.run(&format!(
             "CREATE TABLE IF NOT EXISTS log (n int); CREATE TABLE t{round} (k text PRIMARY KEY)"

@@ -2,11 +2,17 @@
 
 use futures_lite::future::block_on;
 use quietline_sql::{
-    Column, Context, Engine, Flow, Format, Notice, Result, Row, Session, Sink, Tag,
+    Budget, Column, Context, Engine, Flow, Format, Notice, Result, Row, Session, Sink, Tag,
 };
 
 pub fn engine() -> Engine {
-    Engine::open(quietline::Options::new().open_in_memory().unwrap()).unwrap()
+    engine_with(1 << 30)
+}
+
+/// Only the statements' part of the budget is as asked for.
+pub fn engine_with(budget: usize) -> Engine {
+    let store = quietline::Options::new().open_in_memory().unwrap();
+    Engine::open(store, Budget::new(budget).unwrap()).unwrap()
 }
 
 #[derive(Default)]

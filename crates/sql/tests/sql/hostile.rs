@@ -1,10 +1,13 @@
 //! No text may panic the engine or overflow its stack.
 
-use crate::client::Client;
+use quietline_sql::Context;
+
+use crate::client::{Client, engine_with};
 
 #[test]
 fn deep_statements_get_an_error() {
-    let mut client = Client::new();
+    // The budget is not what stops these.
+    let mut client = Client::connect(&Context::new(&engine_with(64 << 30)));
     // The smaller sizes are under the limit on tokens, so they reach the parser and the binder.
     for n in [600, 20_000, 100_000] {
         for (open, middle, close) in [
@@ -115,6 +118,6 @@ fn a_row_too_large_to_send_is_refused() {
     let columns: Vec<_> = (0..1000).map(|n| format!("c{n} char(10000000)")).collect();
     client.run(&format!("CREATE TABLE u ({})", columns.join(", ")));
     client.run(&format!("INSERT INTO u VALUES (''{})", ", ''".repeat(999)));
-    assert_eq!(client.fails("SELECT * FROM u"), "54000");
+    assert_eq!(client.fails("SELECT * FROM u"), "53200");
     assert_eq!(client.run("SELECT length(c0), length(c999) FROM u"), ["0 0"]);
 }

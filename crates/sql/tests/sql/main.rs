@@ -10,4 +10,5 @@ mod postgresql;
 mod protocol;
 mod ranges;
 mod scripts;
+mod sharing;
 mod steady_state;

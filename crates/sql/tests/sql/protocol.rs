@@ -245,3 +245,33 @@ fn a_pipeline_is_a_block_after_its_first_statement() {
     assert_eq!(code(run("VACUUM")), "25001");
     assert_eq!(run("VACUUM").unwrap(), ["VACUUM"]);
 }
+
+#[test]
+fn only_the_first_63_bytes_of_a_name_count() {
+    let mut client = Client::new();
+    let [first, second] = ["a", "b"].map(|end| "n".repeat(63) + end);
+    client.prepare(&first, "SELECT 1", &[]).unwrap();
+    assert_eq!(code(client.prepare(&second, "SELECT 2", &[])), "42P05");
+    client.bind(&first, &second, &[]).unwrap();
+    assert_eq!(client.execute(&second, 0).unwrap().1.lines(), ["1"]);
+    client.run(&format!("DEALLOCATE {first}"));
+}
+
+#[test]
+fn show_is_suspended_at_a_limit_of_one_row() {
+    let mut client = Client::new();
+    client.prepare("", "SHOW jit", &[]).unwrap();
+    client.bind("", "", &[]).unwrap();
+    let [first, second] = [(); 2].map(|()| client.execute("", 1).unwrap());
+    assert_eq!((first.0, first.1.rows.len(), first.1.events.len()), (Flow::Suspended, 1, 0));
+    assert_eq!((second.0, second.1.rows.len()), (Flow::Done, 0));
+    assert_eq!(second.1.events, ["SHOW"]);
+}
+
+#[test]
+fn a_column_keeps_its_origin_through_a_cast_to_its_own_type() {
+    let sql =
+        "SELECT id, id::int, name::varchar(5), id::bigint, id::bigint::int, name::varchar FROM t";
+    let columns = with_table().try_run(sql).unwrap().columns.unwrap();
+    assert_eq!(columns.iter().map(|c| c.column_number()).collect::<Vec<_>>(), [1, 1, 2, 0, 0, 0]);
+}
