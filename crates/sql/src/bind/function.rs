@@ -1,23 +1,20 @@
-//! Binds calls of functions and aggregates.
+//! Binds calls of functions.
 
-use std::cmp::Ordering;
-
+use super::aggregate::is_aggregate;
 use super::coerce::{Operand, is_textual};
 use super::{Binder, Clause};
 use crate::catalog::undefined_schema;
 use crate::error::{Error, Result, error, unsupported};
-use crate::exec::{Aggregate, AggregateFunction, Expr, Unary};
+use crate::exec::{Expr, Unary};
 use crate::known;
 use crate::syntax::ast::{self, Name};
 use crate::types::{Category, Coercion, Kind, Type};
-
-const MAX_AGGREGATES: usize = 4096;
 
 impl Binder<'_> {
     /// The arguments of `f(*)` are `None`.
     pub fn call(&mut self, name: &Name, arguments: Option<&[ast::Expr]>) -> Result<(Expr, Type)> {
         let function = builtin(name)?;
-        if matches!(function, "count" | "sum" | "min" | "max") {
+        if is_aggregate(function) {
             return self.aggregate(name, arguments);
         }
         let mut operands = self.exprs(arguments.unwrap_or_default())?;
@@ -43,68 +40,6 @@ impl Binder<'_> {
             ("generate_series", _) => Err(unsupported!("set-returning functions outside FROM")),
             _ => Err(missing_function(name, &operands)),
         }
-    }
-
-    fn aggregate(&mut self, name: &Name, arguments: Option<&[ast::Expr]>) -> Result<(Expr, Type)> {
-        let outer = std::mem::replace(&mut self.clause, Clause::Aggregate);
-        let mut operands = self.exprs(arguments.unwrap_or_default())?;
-        self.clause = outer;
-        let kinds: Vec<_> = operands.iter().map(Operand::kind).collect();
-        let (function, argument, kind) = match (name.name.as_str(), &kinds[..]) {
-            ("count", []) if arguments.is_none() => {
-                (AggregateFunction::Count, Expr::int(0), Kind::Int8)
-            }
-            ("count", []) => {
-                return Err(error!(
-                    WRONG_OBJECT_TYPE,
-                    "count(*) must be used to call a parameterless aggregate function"
-                ));
-            }
-            ("count", [_]) => (AggregateFunction::Count, operands.remove(0).untyped(), Kind::Int8),
-            ("sum", [Some(Kind::Int2 | Kind::Int4)]) => {
-                (AggregateFunction::Sum, operands.remove(0).untyped(), Kind::Int8)
-            }
-            ("sum", [Some(Kind::Int8)]) => {
-                return Err(unsupported!("type numeric, the result of sum(bigint)"));
-            }
-            ("sum", [None]) => {
-                return Err(error!(AMBIGUOUS_FUNCTION, "function sum(unknown) is not unique"));
-            }
-            (extreme @ ("min" | "max"), &[kind]) if kind != Some(Kind::Bool) => {
-                let kind = match kind {
-                    None | Some(Kind::Varchar | Kind::Name | Kind::Char) => Kind::Text,
-                    Some(Kind::RegClass) => Kind::Oid,
-                    Some(kind) => kind,
-                };
-                let better = if extreme == "min" { Ordering::Less } else { Ordering::Greater };
-                let function = AggregateFunction::Extreme { better, padded: kind == Kind::Bpchar };
-                (function, self.cast(operands.remove(0), kind, Coercion::Implicit)?, kind)
-            }
-            _ => return Err(no_function(name, &operands)),
-        };
-        match outer {
-            Clause::Output => {}
-            Clause::Aggregate => {
-                return Err(error!(GROUPING_ERROR, "aggregate function calls cannot be nested"));
-            }
-            Clause::Limit(clause) | Clause::Other(clause) => {
-                return Err(error!(
-                    GROUPING_ERROR,
-                    "aggregate functions are not allowed in {clause}"
-                ));
-            }
-        }
-        if self.aggregates.len() == MAX_AGGREGATES {
-            return Err(error!(TOO_COMPLEX, "a query has more than {MAX_AGGREGATES} aggregates"));
-        }
-        let same =
-            self.aggregates.iter().find(|a| a.function == function && a.argument == argument);
-        let slot = same.map(|aggregate| aggregate.slot).unwrap_or_else(|| {
-            let slot = self.slots.variable();
-            self.aggregates.push(Aggregate { function, argument, slot });
-            slot
-        });
-        Ok((Expr::Slot(slot), kind.into()))
     }
 
     /// Binds a function in `FROM`, which must be `generate_series`, to its start, end and step.
@@ -150,7 +85,7 @@ fn missing_function(name: &Name, operands: &[Operand<'_>]) -> Error {
     }
 }
 
-fn no_function(name: &Name, operands: &[Operand<'_>]) -> Error {
+pub(super) fn no_function(name: &Name, operands: &[Operand<'_>]) -> Error {
     error!(UNDEFINED_FUNCTION, "function {} does not exist", signature(name, operands))
 }
 

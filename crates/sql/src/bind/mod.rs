@@ -2,6 +2,7 @@
 //!
 //! It does no I/O. The relations that a statement names are looked up beforehand.
 
+mod aggregate;
 mod bound;
 mod coerce;
 mod expr;

@@ -1,4 +1,4 @@
-//! Turns `sqlparser`'s expressions and type names into ours, and refuses the rest.
+//! Turns `sqlparser`'s expressions into ours, and refuses the rest.
 
 use sqlparser::ast as theirs;
 use theirs::{BinaryOperator as Op, DataType, Expr as E, UnaryOperator};

@@ -4,7 +4,6 @@
 //! parser cannot be ignored by accident.
 
 use sqlparser::ast as theirs;
-use theirs::{CharacterLength, DataType, TimezoneInfo};
 
 use super::ast::{Expr, ForUpdate, Ident, LockWait, OrderKey, Select, SelectItem, TableRef};
 use super::cursor::{Cursor, qualified};
@@ -12,7 +11,6 @@ use super::grammar::index;
 use super::lower_expr::is_session_keyword;
 use super::{TokenKind, keywords};
 use crate::error::{Result, error, unsupported};
-use crate::types::Type;
 
 /// Refuses the first of these features of PostgreSQL that is present.
 fn refuse(features: &[(bool, &str)]) -> Result<()> {
@@ -138,7 +136,7 @@ impl Cursor<'_> {
         })
     }
 
-    fn lower_name(&self, name: &theirs::ObjectName) -> Result<Vec<Ident>> {
+    pub fn lower_name(&self, name: &theirs::ObjectName) -> Result<Vec<Ident>> {
         reject("a name", name.0.iter().any(|part| part.as_ident().is_none()))?;
         self.lower_parts(name.0.iter().filter_map(|part| part.as_ident()))
     }
@@ -263,55 +261,5 @@ impl Cursor<'_> {
             Some(theirs::NonBlock::SkipLocked) => LockWait::SkipLocked,
         };
         Ok(ForUpdate { of: of.pop(), wait })
-    }
-
-    pub fn lower_type(&self, ty: &DataType) -> Result<Type> {
-        let number = |digits: u64| i64::try_from(digits).unwrap_or(i64::MAX);
-        let length = |length: &Option<CharacterLength>| match length {
-            None => Ok(None),
-            Some(CharacterLength::IntegerLength { length, unit: None }) => {
-                Ok(Some(number(*length)))
-            }
-            Some(_) => Err(error!(SYNTAX_ERROR, "syntax error in the length of a type")),
-        };
-        match ty {
-            DataType::Boolean | DataType::Bool => Type::named("bool", None),
-            DataType::SmallInt(n) | DataType::Int2(n) => Type::named("int2", n.map(number)),
-            DataType::Int(n) | DataType::Integer(n) | DataType::Int4(n) => {
-                Type::named("int4", n.map(number))
-            }
-            DataType::BigInt(n) | DataType::Int8(n) => Type::named("int8", n.map(number)),
-            DataType::Text => Type::named("text", None),
-            DataType::Regclass => Type::named("regclass", None),
-            DataType::Char(n) | DataType::Character(n) => {
-                Type::named("bpchar", length(n)?.or(Some(1)))
-            }
-            DataType::Varchar(n) | DataType::CharVarying(n) | DataType::CharacterVarying(n) => {
-                Type::named("varchar", length(n)?)
-            }
-            DataType::Timestamp(n, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
-                Type::named("timestamp", n.map(number))
-            }
-            DataType::Timestamp(n, _) => Type::named("timestamptz", n.map(number)),
-            DataType::Custom(name, modifiers) => {
-                let first = name.0.first().and_then(|part| part.as_ident());
-                if first.is_some_and(|word| matches!(&*word.value, "nchar" | "national")) {
-                    return Err(unsupported!("national character types"));
-                }
-                let name = qualified(self.lower_name(name)?)?;
-                if name.schema.as_deref().is_some_and(|schema| schema != "pg_catalog") {
-                    return Err(error!(UNDEFINED_OBJECT, "type \"{name}\" does not exist"));
-                }
-                let plain = Type::named(&name.name, None)?;
-                match &modifiers[..] {
-                    [] => Ok(plain),
-                    [only] if let Ok(n) = only.to_string().parse() => {
-                        Type::named(&name.name, Some(n))
-                    }
-                    _ => Err(error!(INVALID_PARAMETER_VALUE, "invalid type modifier")),
-                }
-            }
-            other => Err(unsupported!("type {}", other.to_string().to_lowercase())),
-        }
     }
 }

@@ -13,6 +13,7 @@ mod lexer;
 pub(crate) mod literal;
 mod lower_expr;
 mod lower_query;
+mod lower_type;
 mod modify;
 mod schema;
 mod utility;

@@ -1,0 +1,89 @@
+//! Expressions.
+
+use super::Name;
+use crate::error::Offset;
+use crate::types::Type;
+
+pub(crate) struct Expr {
+    pub kind: ExprKind,
+    /// What an error points at: the operator if there is one, or else the start.
+    pub at: Offset,
+}
+
+pub(crate) enum ExprKind {
+    Null,
+    Bool(bool),
+    /// The minus signs before an integer are part of it, and count towards its type.
+    Integer {
+        digits: u64,
+        negative: bool,
+    },
+    String(String),
+    /// Numbered from 1.
+    Parameter(usize),
+    Column {
+        table: Option<Name>,
+        name: String,
+    },
+    Not(Box<Expr>),
+    Sign {
+        negative: bool,
+        operand: Box<Expr>,
+    },
+    Binary(Operator, Box<[Expr; 2]>),
+    And(Vec<Expr>),
+    Or(Vec<Expr>),
+    IsNull(Box<Expr>),
+    /// `IS TRUE`, `IS FALSE` or `IS UNKNOWN`.
+    Is(Box<Expr>, Option<bool>),
+    IsDistinct(Box<[Expr; 2]>),
+    Between(Box<[Expr; 3]>),
+    In(Box<Expr>, Vec<Expr>),
+    Case {
+        operand: Option<Box<Expr>>,
+        arms: Vec<(Expr, Expr)>,
+        otherwise: Option<Box<Expr>>,
+    },
+    Coalesce(Vec<Expr>),
+    Cast(Box<Expr>, Type),
+    /// `CURRENT_TIMESTAMP` or `LOCALTIMESTAMP`.
+    Now(Type),
+    /// The arguments of `f(*)` are `None`.
+    Call(Box<Name>, Option<Vec<Expr>>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operator {
+    Compare(Comparison),
+    Arithmetic(Arithmetic),
+    Concat,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Comparison {
+    Eq,
+    NotEq,
+    Lt,
+    LtEq,
+    Gt,
+    GtEq,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Arithmetic {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+}
+
+impl Operator {
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Compare(comparison) => ["=", "<>", "<", "<=", ">", ">="][comparison as usize],
+            Self::Arithmetic(arithmetic) => ["+", "-", "*", "/", "%"][arithmetic as usize],
+            Self::Concat => "||",
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Statements as they were written. Everything in this tree is acted on: a clause that has no
+//! place here is refused by the parser.
+
+mod expr;
+mod query;
+mod schema;
+
+use std::fmt;
+
+pub(crate) use expr::*;
+pub(crate) use query::*;
+pub(crate) use schema::*;
+
+use crate::error::Offset;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Ident {
+    pub name: String,
+    pub at: Offset,
+}
+
+/// The name of a relation or a function.
+#[derive(Clone, Debug)]
+pub(crate) struct Name {
+    pub schema: Option<String>,
+    pub name: String,
+    pub at: Offset,
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.schema {
+            Some(schema) => write!(f, "{schema}.{}", self.name),
+            None => f.write_str(&self.name),
+        }
+    }
+}
+
+pub(crate) enum Statement {
+    /// A statement that is bound and planned.
+    Data(Box<DataStatement>),
+    /// A statement that runs as it was parsed.
+    Utility(Utility),
+}
+
+#[derive(Clone)]
+pub(crate) enum Utility {
+    Transaction(Control),
+    Schema(SchemaChange),
+    Copy(CopyFrom),
+    /// A value of `None` is the default.
+    Set {
+        name: String,
+        value: Option<Vec<String>>,
+        local: bool,
+    },
+    /// `SET TRANSACTION` and `SET SESSION CHARACTERISTICS`, as the settings that they stand for.
+    SetModes {
+        modes: Modes,
+        session: bool,
+        local: bool,
+    },
+    /// `None` is `RESET ALL`.
+    Reset(Option<String>),
+    Show(String),
+    /// `None` is `DEALLOCATE ALL`.
+    Deallocate(Option<String>),
+    Checkpoint,
+    /// `VACUUM`, or else `ANALYZE`, of tables and their columns.
+    Maintain {
+        vacuum: bool,
+        tables: Vec<(Name, Vec<Ident>)>,
+    },
+}
+
+/// Pairs such as `("transaction_read_only", "on")`.
+pub(crate) type Modes = Vec<(&'static str, &'static str)>;
+
+#[derive(Clone)]
+pub(crate) enum Control {
+    Begin { tag: &'static str, modes: Modes },
+    Commit { chain: bool },
+    Rollback { chain: bool },
+    Savepoint(String),
+    Release(String),
+    RollbackTo(String),
+}
