@@ -177,6 +177,7 @@ impl Cursor<'_> {
         let clauses = ["select", "values", "table", "join"];
         match self.spelling(at) {
             "," => COMMA_BYTES,
+            "*" if self.follows(at, ",") || self.follows(at, ".") => 3 * TOKEN_BYTES,
             word if clauses.iter().any(|clause| word.eq_ignore_ascii_case(clause)) => CLAUSE_BYTES,
             _ if self.tokens[at].kind == TokenKind::String => TOKEN_BYTES,
             other => TOKEN_BYTES + 3 * other.len(),
