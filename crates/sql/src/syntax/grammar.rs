@@ -29,7 +29,7 @@ const STACK_PER_LINK: usize = 1 << 10;
 
 /// Upper bounds on what the parser takes until its tree is lowered: for a comma, for a word that may
 /// begin one of its largest nodes, and for any other token.
-const COMMA_BYTES: usize = 128;
+const COMMA_BYTES: usize = 2048;
 const CLAUSE_BYTES: usize = 16 << 10;
 const TOKEN_BYTES: usize = 1280;
 
@@ -177,7 +177,6 @@ impl Cursor<'_> {
         let clauses = ["select", "values", "table", "join"];
         match self.spelling(at) {
             "," => COMMA_BYTES,
-            "*" if self.follows(at, ",") || self.follows(at, ".") => 3 * TOKEN_BYTES,
             word if clauses.iter().any(|clause| word.eq_ignore_ascii_case(clause)) => CLAUSE_BYTES,
             _ if self.tokens[at].kind == TokenKind::String => TOKEN_BYTES,
             other => TOKEN_BYTES + 3 * other.len(),
