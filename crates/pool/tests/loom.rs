@@ -66,3 +66,19 @@ fn a_write_that_races_with_eviction_is_kept() {
         assert_eq!(pool.shared(id(0)).unwrap().page().word(3), 9);
     });
 }
+
+#[test]
+fn a_write_that_races_with_a_flush_of_its_run_is_in_the_next_flush() {
+    fn write(pool: &Pool) {
+        pool.exclusive(id(0)).unwrap().write(24, &[8]);
+        drop(pool.create(id(1)).unwrap());
+        pool.exclusive(id(1)).unwrap().write(24, &[9]);
+    }
+    fn flush(pool: &Pool) {
+        pool.flush_all().unwrap();
+    }
+    model(2, write, flush, |pool, shelf| {
+        flush(pool);
+        assert_eq!([0, 1].map(|block| shelf.state().pages[&id(block)][24]), [8, 9]);
+    });
+}

@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::task::{Context, Waker};
 use std::thread;
 
-use quietline_pool::{Damage, Error, Exclusive, HEADER_LEN, Lsn, Miss, Pool};
+use quietline_pool::{Damage, Error, Exclusive, HEADER_LEN, Lsn, Miss, Pool, Ring};
 use quietline_sync::block_on;
 use support::{Shelf, id};
 
@@ -62,11 +62,16 @@ fn threads_that_evict_all_the_time_lose_no_write_and_see_no_torn_page() {
     shelf.state().cached = true;
     let work = |seed| {
         let mut rng = fastrand::Rng::with_seed(seed);
-        let mut writes = 0;
+        let (mut writes, mut ring) = (0, Ring::new());
         for _ in 0..20_000 {
             let block = rng.u32(..PAGES);
             match (rng.u32(..1000), pool.optimistic(id(block))) {
-                (0, _) => pool.flush(|_| true).unwrap(),
+                (0, _) => pool.flush_all().unwrap(),
+                (1..20, _) => pool.prefetch((block..PAGES).map(id)),
+                (20..60, _) => {
+                    ring.add(&pool, id(block));
+                    ring.recycle(&pool);
+                }
                 (..300, _) => {
                     let mut guard = exclusive(&pool, block);
                     let count = guard.page().word(4) + 1;

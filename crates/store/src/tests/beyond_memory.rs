@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use quietline_pool::{FileId, PageId};
 use quietline_sync::Latch;
 
 use super::*;
@@ -120,4 +121,40 @@ fn a_hot_set_keeps_its_hit_rate_during_work_on_a_table_ten_times_the_pool() {
     tx.rollback().unwrap();
     let hits = (0..FRAMES / 4).filter(|_| probe()).count();
     assert!(hits >= 95, "{hits} hits in 100 after a rollback");
+}
+
+#[test]
+fn a_checkpoint_that_nobody_waits_for_spreads_its_writes() {
+    // Only the log's thread runs, so the checkpoint is this test's to start.
+    let db = in_memory(1000, &JOBS[..1]);
+    let (table, engine) = (cold_table(&db, "t", 400), db.engine());
+    let mut leaves = 0;
+    while !engine.log().wants_checkpoint() {
+        db.transact(|tx| tx.put(&table, &(leaves * ROWS_PER_LEAF), &[0; 1000])).unwrap();
+        leaves += 1;
+    }
+    let began = Instant::now();
+    engine.checkpointer_step();
+    let written = db.pool_statistics().pages_written;
+    assert!(leaves > 100 && written >= leaves.into() && !engine.log().wants_checkpoint());
+    // No pause follows the last run of pages. A slower machine only takes longer.
+    assert!(began.elapsed() >= Duration::from_micros(250) * (leaves - 8));
+}
+
+#[test]
+fn an_attempt_that_needs_more_pages_than_a_ring_holds_finishes() {
+    // A ring gets two of these frames. A write needs several nodes, which lie close together.
+    let db = in_memory(20, &[]);
+    let (table, mut tx) = (db.table::<[u8; 1000], u8>("t").unwrap(), db.write().unwrap());
+    let key =
+        |number: u8| std::array::from_fn(|index| if index < 999 { number / 32 } else { number });
+    (0..=255).for_each(|number| tx.put(&table, &key(number), &0).unwrap());
+    for number in 0..=255 {
+        // Fills the pool with other pages, so that all of them are missing.
+        for block in 1..=60 {
+            drop(db.engine().pages.create(PageId::new(FileId(u32::MAX - 1), block)).unwrap());
+        }
+        tx.put(&table, &key(number), &number).unwrap();
+    }
+    assert!(tx.range(&table, ..).map(|row| row.unwrap().1).eq(0..=255));
 }
