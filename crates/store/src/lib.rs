@@ -59,6 +59,8 @@ mod room;
 mod scan;
 mod serializable;
 mod stream;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 #[cfg(all(test, not(loom)))]
 mod tests;
 mod tree;

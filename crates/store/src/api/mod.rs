@@ -30,4 +30,4 @@ macro_rules! opaque_debug {
         }
     };
 }
-use opaque_debug;
+pub(crate) use opaque_debug;

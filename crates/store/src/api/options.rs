@@ -107,7 +107,7 @@ impl Options {
         self.start(Arc::new(MemoryDisk::default()), sizes)
     }
 
-    fn start(&self, disk: Arc<dyn Disk>, sizes: Sizes) -> Result<Database> {
+    pub(crate) fn start(&self, disk: Arc<dyn Disk>, sizes: Sizes) -> Result<Database> {
         #[cfg(any(test, feature = "testing"))]
         let disk: Arc<dyn Disk> = match self.before_read.clone() {
             Some(before_read) => Arc::new(UncachedDisk { disk, before_read }),

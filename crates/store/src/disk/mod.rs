@@ -6,6 +6,8 @@
 //! - A rename is all or nothing.
 
 mod blocks;
+#[cfg(any(test, feature = "testing"))]
+pub(crate) mod faulty;
 mod memory;
 mod name;
 mod os;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::pin::pin;
 use std::task::{Context, Waker};
 
-use super::faulty_disk::FaultyDisk;
 use super::*;
 use crate::Error;
+use crate::disk::faulty::FaultyDisk;
 
 /// Runs `work` on a small store, and checks that this thread makes no call at all to its disk.
 fn off_the_disk(work: impl AsyncFnOnce(&Database) -> Result<()>) {

@@ -16,9 +16,9 @@ use std::time::Duration;
 use fastrand::Rng;
 use quietline_pool::Lsn;
 
-use super::faulty_disk::{Fault, FaultyDisk};
 use super::*;
 use crate::disk::Name;
+use crate::disk::faulty::{Fault, FaultyDisk};
 use crate::{Error, Isolation, Savepoint, Snapshot, Transaction};
 
 const SEEDS: u64 = 130;

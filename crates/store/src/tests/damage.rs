@@ -1,8 +1,8 @@
 //! A flipped bit is reported with its place, and never returned as data.
 
-use super::faulty_disk::{Fault, FaultyDisk};
 use super::*;
 use crate::Error;
+use crate::disk::faulty::{Fault, FaultyDisk};
 use crate::pages::PAGE_SIZE;
 
 const ROWS: u32 = 600;

@@ -1,7 +1,7 @@
 //! Work that is larger than the pool, or that outlasts an opening of the store.
 
-use super::faulty_disk::FaultyDisk;
 use super::*;
+use crate::disk::faulty::FaultyDisk;
 use crate::{Change, Error, Isolation, OnLocked, Outcome};
 
 #[test]

@@ -5,7 +5,6 @@ mod awaiting;
 mod beyond_memory;
 mod crash;
 mod damage;
-mod faulty_disk;
 mod interference;
 mod long_work;
 mod steady;

@@ -11,8 +11,8 @@ use fastrand::Rng;
 use quietline_sync::atomic::Ordering::Relaxed;
 use quietline_sync::atomic::{AtomicBool, AtomicU64};
 
-use super::faulty_disk::{Fault, FaultyDisk};
 use super::*;
+use crate::disk::faulty::{Fault, FaultyDisk};
 use crate::{Error, Isolation, Snapshot, Transaction};
 
 const SEEDS: u64 = 6;

@@ -1,6 +1,6 @@
 //! A disk that does the worst that [`Disk`] allows, and fails any call on demand.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,12 +9,12 @@ use std::thread::ThreadId;
 use fastrand::Rng;
 use quietline_sync::{Latch, LatchWriteGuard};
 
-use crate::disk::{Disk, File};
+use super::{Disk, File};
 
 const SECTOR: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Fault {
+pub(crate) enum Fault {
     /// This call and all after it fail, until the restart.
     Halt,
     /// This call alone fails.
@@ -34,7 +34,7 @@ struct Inode {
 type NameChange = (Option<String>, Option<(String, usize)>);
 
 #[derive(Default)]
-pub(super) struct State {
+pub(crate) struct State {
     inodes: Vec<Inode>,
     names: BTreeMap<String, usize>,
     durable_names: BTreeMap<String, usize>,
@@ -43,35 +43,35 @@ pub(super) struct State {
     /// The fault, and the number of the call where it strikes.
     planned: Option<(u64, Fault)>,
     /// The threads that have called.
-    pub(super) callers: HashSet<ThreadId>,
+    pub(crate) callers: HashSet<ThreadId>,
     /// No read can be had without a wait.
-    pub(super) uncached: bool,
-    pub(super) halted: bool,
+    pub(crate) uncached: bool,
+    pub(crate) halted: bool,
     /// A sync has failed, so the cache shows writes that will never be durable.
-    pub(super) lost_writes: bool,
+    pub(crate) lost_writes: bool,
 }
 
 #[derive(Clone, Default)]
-pub(super) struct FaultyDisk(Arc<Latch<State>>);
+pub(crate) struct FaultyDisk(Arc<Latch<State>>);
 
 impl FaultyDisk {
-    pub(super) fn state(&self) -> LatchWriteGuard<'_, State> {
+    pub(crate) fn state(&self) -> LatchWriteGuard<'_, State> {
         self.0.write()
     }
 
-    pub(super) fn plan(&self, fault: Option<Fault>, after_calls: u64) {
+    pub(crate) fn plan(&self, fault: Option<Fault>, after_calls: u64) {
         let mut state = self.state();
         state.planned = fault.map(|fault| (state.calls + after_calls, fault));
     }
 
     /// The process has died, and the operating system goes on.
-    pub(super) fn restart(&self) {
+    pub(crate) fn restart(&self) {
         let mut state = self.state();
         (state.halted, state.planned) = (false, None);
     }
 
     /// Keeps each unsynced sector, and each unsynced change of a name, only by chance.
-    pub(super) fn cut_power(&self, rng: &mut Rng) {
+    pub(crate) fn cut_power(&self, rng: &mut Rng) {
         self.restart();
         let state = &mut *self.state();
         let chance = [0, 10, 50, 90, 100][rng.usize(..5)];
@@ -100,7 +100,17 @@ impl FaultyDisk {
         }
     }
 
-    pub(super) fn sizes(&self) -> BTreeMap<String, usize> {
+    fn call(&self, needs_room: bool) -> io::Result<LatchWriteGuard<'_, State>> {
+        let mut state = self.state();
+        state.call(needs_room)?;
+        Ok(state)
+    }
+}
+
+/// Looking inside.
+#[cfg(all(test, not(loom)))]
+impl FaultyDisk {
+    pub(crate) fn sizes(&self) -> BTreeMap<String, usize> {
         let state = self.state();
         state
             .names
@@ -110,24 +120,22 @@ impl FaultyDisk {
     }
 
     /// Whether a file whose name is `chosen` holds one of these words, at a multiple of eight bytes.
-    pub(super) fn holds_any(&self, chosen: impl Fn(&str) -> bool, words: &BTreeSet<u64>) -> bool {
+    pub(crate) fn holds_any(
+        &self,
+        chosen: impl Fn(&str) -> bool,
+        words: &std::collections::BTreeSet<u64>,
+    ) -> bool {
         let state = self.state();
         let files = state.names.iter().filter(|(name, _)| chosen(name));
         let mut stored = files.flat_map(|(_, &inode)| state.inodes[inode].current.as_chunks().0);
         !words.is_empty() && stored.any(|&word| words.contains(&u64::from_le_bytes(word)))
     }
 
-    pub(super) fn flip_bit(&self, name: &str, bit: usize) {
+    pub(crate) fn flip_bit(&self, name: &str, bit: usize) {
         let state = &mut *self.state();
         let inode = &mut state.inodes[state.names[name]];
         inode.current[bit / 8] ^= 1 << (bit % 8);
         inode.durable[bit / 8] ^= 1 << (bit % 8);
-    }
-
-    fn call(&self, needs_room: bool) -> io::Result<LatchWriteGuard<'_, State>> {
-        let mut state = self.state();
-        state.call(needs_room)?;
-        Ok(state)
     }
 }
 
