@@ -163,6 +163,30 @@ mod on_linux {
     }
 
     #[test]
+    fn an_arena_whose_maker_died_is_made_again() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("arena");
+        for len in [256, 1 << 20] {
+            let mut unfinished = [*b"QLARENA\0", 1u64.to_le_bytes(), [255; 8]].concat();
+            unfinished.resize(len, 0);
+            fs::write(&path, unfinished).unwrap();
+            Arena::open(&path, 4096).unwrap().region_with("full", 4096, |_| 7u8).unwrap();
+            assert_eq!(Arena::open(&path, 0).unwrap().region::<u8>("full", 4096).unwrap()[4095], 7);
+        }
+    }
+
+    #[test]
+    fn structs_that_differ_only_in_alignment_have_different_shapes() {
+        use quietline_sync::Shareable;
+        let plain = {
+            shareable! { struct Pair { halves: [u32; 2] } }
+            Pair::shape()
+        };
+        shareable! { #[repr(align(8))] struct Pair { halves: [u32; 2] } }
+        assert_eq!(Pair::shape(), plain + " aligned to 8");
+    }
+
+    #[test]
     fn a_region_of_another_type_or_length_is_refused_by_name() {
         let directory = tempfile::tempdir().unwrap();
         let open = || Arena::open(directory.path().join("arena"), 1 << 16).unwrap();
@@ -205,11 +229,22 @@ mod on_linux {
             fs::write(&path, contents).unwrap();
             refused("something else");
         }
-        for (offset, reason) in [(8, "format 255"), (256 + 8, "damaged"), (256 + 23, "damaged")] {
-            bank(&path);
-            fs::File::options().write(true).open(&path).unwrap().write_at(&[255], offset).unwrap();
-            refused(reason);
+        let sound = || {
+            let mut arena = Arena::open(&path, 1 << 17).unwrap();
+            ["a", "b"].iter().for_each(|name| _ = arena.region_with(name, 3, |_| 7u64).unwrap());
+            fs::File::options().write(true).open(&path).unwrap()
+        };
+        sound().write_at(&[255], 8).unwrap();
+        refused("format 255");
+        sound().set_len(1 << 16).unwrap();
+        refused("has 65536 bytes, not 196608");
+        // The capacity, twice; the first region's offset, size and name; the second's offset.
+        for offset in [16, 18, 256 + 8, 256 + 23, 256 + 33, 512 + 9] {
+            sound().write_at(&[1], offset).unwrap();
+            refused("damaged");
         }
+        sound().write_at(&[0; 256], 256).unwrap();
+        refused("damaged");
         assert!(Arena::open(&path, usize::MAX).is_err() && Arena::open(&path, 1 << 60).is_err());
         assert!(Arena::open(&path, 4096).is_ok() && Arena::open(directory.path(), 4096).is_err());
     }

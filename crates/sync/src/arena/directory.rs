@@ -6,20 +6,22 @@
 //! | Record | At 0 | 8 | 16 | 24 | 32 | 96 |
 //! |---|---|---|---|---|---|---|
 //! | the first | magic | version | capacity | | | |
-//! | a region | 1 | offset | size | fingerprint of its shape | name | the start of its shape |
+//! | a region | checksum | offset | size | fingerprint of its shape | name | the start of its shape |
 //!
 //! It is read and written only under the file's lock, which the system takes from a process that
 //! dies. A record is written in one call, after its region is filled, so it is whole or absent.
+//! The capacity is [`UNFINISHED`] until the file has its full length.
 
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use crate::LINE;
+use crate::{LINE, os};
 
 const MAGIC: u64 = u64::from_le_bytes(*b"QLARENA\0");
 /// It covers the layout and the protocol of the latches too.
 const VERSION: u64 = 1;
+const UNFINISHED: u64 = u64::MAX;
 
 const RECORD: usize = 256;
 const NAME: usize = 32;
@@ -51,16 +53,20 @@ impl<'a> Directory<'a> {
         }
     }
 
-    /// The capacity of the arena, if the file is not empty.
+    /// The capacity of the arena, unless the file is empty or its maker died.
     pub(super) fn capacity(&self) -> io::Result<Option<usize>> {
-        let mut record = [0; RECORD];
-        match self.0.metadata()?.len() {
+        let (mut record, len) = ([0; RECORD], self.0.metadata()?.len());
+        match len {
             0 => return Ok(None),
             len if len >= RECORD as u64 => self.0.read_exact_at(&mut record, 0)?,
             _ => {}
         }
         match [0, 1, 2].map(|index| word(&record, index)) {
-            [MAGIC, VERSION, capacity] => size(capacity).map(Some),
+            [MAGIC, VERSION, UNFINISHED] => Ok(None),
+            [MAGIC, VERSION, capacity] => match (size(capacity)? + HEADER_LEN) as u64 {
+                whole if whole == len => size(capacity).map(Some),
+                whole => Err(invalid(format!("it is damaged: it has {len} bytes, not {whole}"))),
+            },
             [MAGIC, version, _] => {
                 Err(invalid(format!("it has format {version}, and this build knows {VERSION}")))
             }
@@ -69,32 +75,43 @@ impl<'a> Directory<'a> {
     }
 
     pub(super) fn create(&self, capacity: usize) -> io::Result<()> {
-        self.0.write_all_at(&record([MAGIC, VERSION, capacity as u64, 0]), 0)
+        let begin_with = |capacity| self.0.write_all_at(&record([MAGIC, VERSION, capacity, 0]), 0);
+        self.0.set_len(0)?;
+        begin_with(UNFINISHED)?;
+        // A failure can leave part of the space taken.
+        os::reserve(self.0, (HEADER_LEN + capacity) as u64)
+            .inspect_err(|_| _ = self.0.set_len(0))?;
+        begin_with(capacity as u64)
     }
 
     /// The regions. They are in address order, aligned, and within `capacity`.
     pub(super) fn entries(&self, capacity: usize) -> io::Result<Vec<Entry>> {
         let mut header = vec![0; HEADER_LEN];
         self.0.read_exact_at(&mut header, 0)?;
-        let records = header.as_chunks::<RECORD>().0[1..].iter();
+        let records = &header.as_chunks::<RECORD>().0[1..];
+        let count =
+            records.iter().rposition(|record| *record != [0; RECORD]).map_or(0, |at| at + 1);
         let mut used = 0;
         let parse = |record: &[u8; RECORD]| {
             let (offset, size) = (size(word(record, 1))?, size(word(record, 2))?);
-            if offset < used || offset % LINE != 0 || offset + size > capacity {
+            let is_placed = offset >= used && offset % LINE == 0 && offset + size <= capacity;
+            if !is_placed || word(record, 0) != fingerprint(&record[8..]) {
                 return Err(damaged());
             }
             used = offset + size;
             let (name, shape) = (text(&record[NAME..SHAPE])?, text(&record[SHAPE..])?);
             Ok(Entry { name, offset, size, fingerprint: word(record, 3), shape })
         };
-        records.take_while(|record| word(record, 0) != 0).map(parse).collect()
+        records[..count].iter().map(parse).collect()
     }
 
     /// Makes `entry` the region after the first `index`.
     pub(super) fn add(&self, index: usize, entry: &Entry) -> io::Result<()> {
-        let mut record = record([1, entry.offset as u64, entry.size as u64, entry.fingerprint]);
+        let mut record = record([0, entry.offset as u64, entry.size as u64, entry.fingerprint]);
         put_text(&mut record[NAME..SHAPE], &entry.name);
         put_text(&mut record[SHAPE..], &entry.shape);
+        let checksum = fingerprint(&record[8..]);
+        record[..8].copy_from_slice(&checksum.to_le_bytes());
         self.0.write_all_at(&record, ((index + 1) * RECORD) as u64)
     }
 }
@@ -107,9 +124,9 @@ impl Drop for Directory<'_> {
 }
 
 /// FNV-1a, which unlike the standard library's hash is the same in every build.
-pub(crate) fn fingerprint(text: &str) -> u64 {
-    let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, step)
+pub(crate) fn fingerprint(bytes: impl AsRef<[u8]>) -> u64 {
+    let step = |hash: u64, &byte: &u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+    bytes.as_ref().iter().fold(0xcbf2_9ce4_8422_2325, step)
 }
 
 fn record(words: [u64; 4]) -> [u8; RECORD] {

@@ -17,7 +17,7 @@ pub enum ArenaError {
         source: io::Error,
     },
     /// The file of a shared arena cannot be used. Its kind is
-    /// [`InvalidData`](io::ErrorKind::InvalidData) if it holds something else, or another version.
+    /// [`InvalidData`](io::ErrorKind::InvalidData) if it is damaged, of another version, or no arena.
     File {
         /// The file.
         path: PathBuf,

@@ -20,7 +20,8 @@ pub unsafe trait Shareable: Send + Sync + 'static {
 
 /// Declares a `#[repr(C)]` struct that is [`Shareable`], if all of its fields are.
 ///
-/// Two programs agree on it if its name and the names, types and order of its fields are the same.
+/// Two programs agree on it if its name, its alignment, and the names, types and order of its fields
+/// are the same.
 ///
 /// ```
 /// use quietline_sync::atomic::AtomicU64;
@@ -64,7 +65,13 @@ macro_rules! shareable {
                     ::std::stringify!($field),
                     <$type as $crate::Shareable>::shape()
                 )),*];
-                ::std::format!("{} {{ {} }}", ::std::stringify!($name), fields.join(", "))
+                let shape = ::std::format!("{} {{ {} }}", ::std::stringify!($name), fields.join(", "));
+                // An attribute can move the fields, of this struct or of one around it.
+                let natural = 1usize$(.max(::std::mem::align_of::<$type>()))*;
+                match ::std::mem::align_of::<Self>() {
+                    alignment if alignment == natural => shape,
+                    alignment => ::std::format!("{shape} aligned to {alignment}"),
+                }
             }
         }
     };

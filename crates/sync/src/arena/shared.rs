@@ -29,6 +29,9 @@ impl Arena<Shared> {
     /// process has dropped it. Keep it in `/dev/shm`: on a disk it would be written out for nothing,
     /// and outlive a restart with its latches held. Nothing but an `Arena` may write or shorten it.
     ///
+    /// The child of a `fork` can use the regions that it inherits. To ask for more it must open the
+    /// arena itself, since it shares the inherited one's lock with its parent.
+    ///
     /// ```
     /// use quietline_sync::{Arena, Latch};
     ///
@@ -56,7 +59,8 @@ impl Arena<Shared> {
     /// must outlive the others uses timed acquires. To recover, remove the file and open a new arena.
     ///
     /// # Errors
-    /// [`ArenaError::File`]. A file that is not an arena is left as it was.
+    /// [`ArenaError::File`]. A file that is not an arena, or whose length or list of regions is
+    /// damaged, is left as it was. The values in the regions are not checked.
     pub fn open(path: impl AsRef<Path>, capacity: usize) -> Result<Arena<Shared>, ArenaError> {
         let path = path.as_ref();
         let mut arena = Self::map(path, capacity).map_err(|source| unusable(path, source))?;
@@ -121,15 +125,6 @@ impl Arena<Shared> {
         let mapping = Mapping::of_file(&file, len, HEADER_LEN)?;
         if found.is_none() {
             directory.create(capacity)?;
-        }
-        // Its maker may have died between the header and the rest.
-        if file.metadata()?.len() < len as u64 {
-            os::reserve(&file, len as u64).inspect_err(|_| {
-                if found.is_none() {
-                    // Or the next caller would inherit a capacity that cannot be had.
-                    let _ = file.set_len(0);
-                }
-            })?;
         }
         drop(directory);
         let scope = Shared { file, path: path.to_owned() };
