@@ -105,3 +105,12 @@ fn a_panic_in_an_operation_ends_the_run_and_its_recording() {
 fn an_empty_recording_proves_nothing() {
     Recording::start().finish().assert_quiet();
 }
+
+#[test]
+#[should_panic = "no operation used an atomic"]
+fn a_recording_that_misses_its_workers_proves_nothing() {
+    let (counter, recording) = (AtomicU64::new(0), Recording::with_workers("misspelt"));
+    let count = || on_another_thread("loop", || _ = counter.fetch_add(1, Relaxed));
+    trace::operation(|| (count(), count()));
+    recording.finish().assert_quiet();
+}

@@ -24,6 +24,8 @@
 //! Only this crate's atomics report: not plain memory, the standard library's atomics and locks, the
 //! counts of an `Arc`, or the allocator. And it goes by address, so memory that one thread frees and
 //! another is given during a recording looks shared, as do the stacks of threads that come and go.
+//! Nor does it see other processes, or that two mappings of one arena are the same memory.
+//! Reads outside operations are not noted, so make an operation of all that should count as a reader.
 //! A recording takes some 200 bytes for each word and place in the source that each thread uses.
 
 mod journal;

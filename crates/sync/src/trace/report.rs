@@ -13,6 +13,8 @@ const SHOWN_SITES: usize = 8;
 pub struct Report {
     /// The operations that were recorded, on all threads.
     pub operations: u64,
+    /// The threads that used an atomic within an operation.
+    pub threads: usize,
     /// The shared lines, the most written first.
     pub lines: Vec<SharedLine>,
 }
@@ -98,10 +100,11 @@ impl Report {
     }
 
     /// # Panics
-    /// With the report, if it is not quiet; or if it has no operations, and so shows nothing.
+    /// With the report, if it is not quiet; or if no operation used an atomic, so that it shows nothing.
     #[track_caller]
     pub fn assert_quiet(&self) {
         assert!(self.operations > 0, "no operation was recorded");
+        assert!(self.threads > 0, "no operation used an atomic that the tracer can see");
         assert!(self.is_quiet(), "the workload is not quiet: {self}");
     }
 }

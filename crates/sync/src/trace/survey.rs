@@ -33,7 +33,9 @@ pub(super) fn report(journals: Vec<Journal>) -> Report {
     let shared = written.into_iter().filter(|(_, visits)| is_shared(visits));
     let mut lines: Vec<_> = shared.map(|(line, visits)| survey.line(line, visits)).collect();
     lines.sort_by_key(|line| std::cmp::Reverse(line.writes));
-    Report { operations, lines }
+    let took_part =
+        |journal: &&Journal| journal.uses.values().any(|uses| uses.reads + uses.writes > 0);
+    Report { operations, threads: journals.iter().filter(took_part).count(), lines }
 }
 
 /// Whether an operation wrote, and another thread came there at all.
