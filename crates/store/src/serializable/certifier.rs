@@ -11,6 +11,7 @@ use quietline_pool::FileId;
 use quietline_sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use quietline_sync::atomic::{AtomicUsize, fence};
 use quietline_sync::{Latch, LatchWriteGuard};
+use smallvec::SmallVec;
 
 use super::{Read, ReadSet, Upper};
 
@@ -92,7 +93,7 @@ impl Fingerprint {
 
 /// The keys that a serializable transaction has changed.
 #[derive(Default)]
-pub(crate) struct WriteSet(smallvec::SmallVec<[Fingerprint; 2]>);
+pub(crate) struct WriteSet(SmallVec<[Fingerprint; 2]>);
 
 impl WriteSet {
     pub(crate) fn note(&mut self, file: FileId, key: &[u8]) {
@@ -117,6 +118,12 @@ impl Recent {
         let Some(start) = self.keys.len().checked_sub((self.published - position) as usize) else {
             return true;
         };
+        if start == self.keys.len() {
+            return false;
+        }
+        // There can be thousands of keys and of reads, and every serializable commit waits for this.
+        let mut written: SmallVec<[Fingerprint; 8]> = self.keys.range(start..).copied().collect();
+        written.sort_unstable();
         let overlaps = |read: &Read| {
             let lower = Fingerprint::of(read.file, &read.lower);
             let upper = match &read.upper {
@@ -124,9 +131,11 @@ impl Recent {
                 Upper::Before(upper) => Fingerprint::of(read.file, upper),
                 Upper::End => Fingerprint(read.file, [0xff; 16]),
             };
-            self.keys.range(start..).any(|written| (lower..=upper).contains(written))
+            written
+                .get(written.partition_point(|key| *key < lower))
+                .is_some_and(|key| *key <= upper)
         };
-        start < self.keys.len() && reads.0.read().list.iter().any(overlaps)
+        reads.0.read().list.iter().any(overlaps)
     }
 
     pub(crate) fn publish(&mut self, WriteSet(keys): &WriteSet) {
@@ -136,6 +145,37 @@ impl Recent {
         }
         self.keys.drain(..(self.keys.len() + keys.len()).saturating_sub(MAX_RECENT));
         self.keys.extend(keys.iter().copied());
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use quietline_pool::Lsn;
+
+    use super::*;
+
+    #[test]
+    fn the_filter_finds_just_the_keys_published_since_a_position_that_lie_in_a_read() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..2000 {
+            let mut key = || (FileId(rng.u32(..2)), rng.u8(..16));
+            let (written, (file, lower), (_, upper)) = ([(); 6].map(|()| key()), key(), key());
+            let (mut recent, reads, position) =
+                (Recent::default(), ReadSet::default(), rng.usize(..=6));
+            for (file, key) in written {
+                recent.publish(&WriteSet([Fingerprint::of(file, &[key])].into_iter().collect()));
+            }
+            // The end of a span counts as inside it, since longer keys can tie with it.
+            let (last, upper) = match rng.u8(..3) {
+                0 => (lower, Upper::Key),
+                1 => (upper, Upper::Before(vec![upper])),
+                _ => (u8::MAX, Upper::End),
+            };
+            reads.0.write().push(Read { file, since: Lsn(0), lower: vec![lower], upper });
+            let is_read = |key: &(FileId, u8)| key.0 == file && (lower..=last).contains(&key.1);
+            let expected = written[position..].iter().any(is_read);
+            assert_eq!(recent.may_conflict(position as u64, &reads), expected);
+        }
     }
 }
 
