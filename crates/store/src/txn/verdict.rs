@@ -17,7 +17,7 @@ use crate::serializable::Window;
 use crate::wait::{Attempt, Pace};
 use crate::{Error, Result};
 
-/// How a followed row came to its key: by the first write of `mover` there after write `after`.
+/// How a followed row came to its key: by the first value that `mover` put there after write `after`.
 #[derive(Clone, Copy)]
 pub(super) struct Arrival {
     mover: TxId,
@@ -130,9 +130,11 @@ impl Work<'_> {
                             .map_or(End::Gone, End::Moved),
                     );
                 }
-                if undo
-                    .zip(write.arrival)
-                    .is_some_and(|(undo, from)| undo.tx == from.mover && undo.number > from.after)
+                // The mover may first have cleared the key of another row.
+                if !row.is(Row::DELETED)
+                    && undo.zip(write.arrival).is_some_and(|(undo, from)| {
+                        undo.tx == from.mover && undo.number > from.after
+                    })
                 {
                     since_arrival = end;
                 }
@@ -179,5 +181,35 @@ impl Work<'_> {
     /// The error for a conflict with the commit at `position`, once a retry would see that commit.
     pub(super) async fn conflict(&self, position: Lsn) -> Error {
         self.engine.make_visible(position, self.mode).await.err().unwrap_or(Error::Conflict)
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use crate::{Change, Isolation, OnLocked, Options, Outcome};
+
+    #[test]
+    fn a_change_follows_its_own_row_to_a_key_that_was_cleared_after_the_move() {
+        for second_goes_to in [None, Some(1), Some(3)] {
+            let db = Options::new().open_in_memory().unwrap();
+            let table = db.table::<u64, u64>("t").unwrap();
+            db.transact(|tx| tx.put(&table, &1, &100).and(tx.put(&table, &2, &200))).unwrap();
+            let mut follower = db.begin(Isolation::ReadCommitted).unwrap();
+            let seen = follower.statement().unwrap();
+            db.transact(|tx| {
+                tx.move_to(&table, &1, &2)?;
+                match &second_goes_to {
+                    None => tx.delete(&table, &2)?,
+                    Some(key) => tx.move_to(&table, &2, key)? && tx.insert(&table, key, &200)?,
+                };
+                tx.insert(&table, &2, &100)
+            })
+            .unwrap();
+            let mut follow =
+                |key| follower.change(&seen, &table, &key, Change::Lock, OnLocked::Wait).unwrap();
+            assert_eq!(follow(1u64), Outcome::Newer { key: 2, value: 100 });
+            let second = second_goes_to.map(|key| Outcome::Newer { key, value: 200 });
+            assert_eq!(follow(2), second.unwrap_or(Outcome::Gone));
+        }
     }
 }
