@@ -20,8 +20,13 @@ const CONVOY_PAUSE: Duration = Duration::from_micros(250);
 const CONVOY_PAUSES: usize = 8;
 
 /// The provisioner's last round.
-#[derive(Default)]
 pub(crate) struct Room(Latch<Round>);
+
+impl Default for Room {
+    fn default() -> Room {
+        Room(Latch::named("log room", Round::default()))
+    }
+}
 
 #[derive(Clone, Default)]
 struct Round {

@@ -5,7 +5,10 @@
 use super::*;
 use crate::Options;
 
-const MAX_LOG: u64 = 8 << 20;
+/// A small part of what each test logs, at any scale.
+fn max_log() -> u64 {
+    (8 << 20) * scale().min(16)
+}
 
 struct Store {
     db: Database,
@@ -16,7 +19,7 @@ impl Store {
     fn new() -> Store {
         let directory = tempfile::tempdir().unwrap();
         Store {
-            db: Options::new().memory(64 << 20).max_log(MAX_LOG).open(&directory).unwrap(),
+            db: Options::new().memory(64 << 20).max_log(max_log()).open(&directory).unwrap(),
             directory,
         }
     }
@@ -37,7 +40,7 @@ impl Store {
 
     /// The undo file is bounded by the backlog at which writers help, with room for the cleaner's pause.
     fn assert_bounded(&self) {
-        assert!(self.size("log-") <= MAX_LOG && self.size("pages-00000000") < 32 << 20);
+        assert!(self.size("log-") <= max_log() && self.size("pages-00000000") < 32 << 20);
     }
 }
 
@@ -91,7 +94,7 @@ fn an_old_reader_keeps_its_view_blocks_nobody_and_does_not_grow_the_log() {
     for n in 0..1_000_000 {
         store.commit(|tx| tx.put(&table, &(n % ROWS), &(ROWS + n)));
     }
-    assert!(store.size("log-") <= MAX_LOG);
+    assert!(store.size("log-") <= max_log());
     assert!(reader.range(&table, ..).map(Result::unwrap).eq((0..ROWS).map(|key| (key, key))));
     assert_eq!(store.db.read().unwrap().get(&table, &(ROWS - 1)).unwrap(), Some(ROWS + 999_999));
     drop(reader);
