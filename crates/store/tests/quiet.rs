@@ -83,7 +83,7 @@ fn read_only_transactions_write_no_shared_line() {
 fn a_reader_of_old_versions_writes_no_shared_line() {
     let (_turn, store) = (ONE_AT_A_TIME.write(), Store::new());
     let mut writer = store.db.write().unwrap();
-    (0..ROWS).step_by(3).for_each(|key| writer.put(&store.table, &key, &vec![]).unwrap());
+    (0..ROWS).step_by(3).for_each(|key| writer.put(&store.table, &key, &[][..]).unwrap());
     store.trace_reads(|key| store.read_from_a_snapshot(key)).assert_quiet();
 }
 
