@@ -1,6 +1,6 @@
 //! The plan cache of one thread.
 //!
-//! Plain text is looked up by its shape: the text with each integer and string replaced by a mark
+//! Plain text is looked up by its shape: the text with each number and string replaced by a mark
 //! of its kind. A literal that the binder lifted may then be any of that kind. Every other literal,
 //! such as the 1 in `ORDER BY 1`, must be the one that the plan was made with. If a literal cannot
 //! be read as its type, the lookup misses, so that errors always come from the ordinary path.
@@ -23,7 +23,7 @@ use crate::exec::Slots;
 use crate::memory::{Account, Reservation, Work};
 use crate::prepared::Prepared;
 use crate::syntax::{Token, TokenKind, literal, tokenize};
-use crate::types;
+use crate::types::{self, Kind, numeric};
 
 /// The longest text that is cached.
 const MAX_TEXT_LEN: usize = 8 << 10;
@@ -109,7 +109,9 @@ impl PlanCache {
                 let spelling = tokens[index].text(text);
                 if tokens[index].kind == TokenKind::String {
                     let string = literal::string(spelling).ok()?;
-                    slots.set(slot, &types::parse(kind, &string).ok()?).ok()?;
+                    slots.set(slot, &types::parse(kind, &string, &slots.style).ok()?).ok()?;
+                } else if kind == Kind::Numeric {
+                    slots.set(slot, &numeric::literal(spelling, negative).ok()?).ok()?;
                 } else {
                     let digits = types::parse_digits(spelling.as_bytes())? as i64;
                     slots.set_int(slot, Some(if negative { -digits } else { digits }));

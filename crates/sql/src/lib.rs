@@ -26,6 +26,7 @@ mod command;
 mod engine;
 mod error;
 mod exec;
+mod functions;
 mod known;
 mod memory;
 mod output;

@@ -5,7 +5,7 @@ use std::fmt;
 
 use crate::error::Notice;
 use crate::exec::{Slot, Slots};
-use crate::types::{self, Type, Value};
+use crate::types::{self, Kind, Type, Value};
 
 /// Rows with more bytes of strings than this go to [`Sink::wide_row`].
 pub(crate) const WIDE_ROW: usize = 32 << 10;
@@ -171,7 +171,13 @@ impl Row<'_> {
             match self.slots.get(slot) {
                 Value::Null => None,
                 // A string that is not empty is the same in both formats.
-                Value::Bytes(bytes) if !bytes.is_empty() => Some(bytes),
+                Value::Bytes(bytes)
+                    if !bytes.is_empty()
+                        && (column.ty.kind != Kind::Bytea
+                            || Format::of(self.formats, index) == Format::Binary) =>
+                {
+                    Some(bytes)
+                }
                 value => {
                     let mut bytes = Vec::new();
                     self.put(index, column, &value, &mut bytes);
@@ -184,7 +190,7 @@ impl Row<'_> {
     #[inline]
     fn put(&self, index: usize, column: &Column, value: &Value<'_>, out: &mut Vec<u8>) {
         match Format::of(self.formats, index) {
-            Format::Text => types::print(column.ty.kind, value, out),
+            Format::Text => types::print(column.ty.kind, value, &self.slots.style, out),
             Format::Binary => types::send(column.ty.kind, value, out),
         }
     }

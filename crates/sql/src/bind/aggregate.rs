@@ -1,20 +1,15 @@
 //! Binds calls of aggregates.
 
-use std::cmp::Ordering;
-
 use super::coerce::Operand;
 use super::function::no_function;
 use super::{Binder, Clause};
-use crate::error::{Result, error, unsupported};
+use crate::error::{Result, error};
 use crate::exec::{Aggregate, AggregateFunction, Expr};
+use crate::functions::aggregate::{Recipe, resolve};
 use crate::syntax::ast::{self, Name};
 use crate::types::{Coercion, Kind, Type};
 
 const MAX_AGGREGATES: usize = 4096;
-
-pub(super) fn is_aggregate(function: &str) -> bool {
-    matches!(function, "count" | "sum" | "min" | "max")
-}
 
 impl Binder<'_> {
     pub fn aggregate(
@@ -26,6 +21,7 @@ impl Binder<'_> {
         let mut operands = self.exprs(arguments.unwrap_or_default())?;
         self.clause = outer;
         let kinds: Vec<_> = operands.iter().map(Operand::kind).collect();
+        let mut divide = None;
         let (function, argument, kind) = match (name.name.as_str(), &kinds[..]) {
             ("count", []) if arguments.is_none() => {
                 (AggregateFunction::Count, Expr::int(0), Kind::Int8)
@@ -37,24 +33,10 @@ impl Binder<'_> {
                 ));
             }
             ("count", [_]) => (AggregateFunction::Count, operands.remove(0).untyped(), Kind::Int8),
-            ("sum", [Some(Kind::Int2 | Kind::Int4)]) => {
-                (AggregateFunction::Sum, operands.remove(0).untyped(), Kind::Int8)
-            }
-            ("sum", [Some(Kind::Int8)]) => {
-                return Err(unsupported!("type numeric, the result of sum(bigint)"));
-            }
-            ("sum", [None]) => {
-                return Err(error!(AMBIGUOUS_FUNCTION, "function sum(unknown) is not unique"));
-            }
-            (extreme @ ("min" | "max"), &[kind]) if kind != Some(Kind::Bool) => {
-                let kind = match kind {
-                    None | Some(Kind::Varchar | Kind::Name | Kind::Char) => Kind::Text,
-                    Some(Kind::RegClass) => Kind::Oid,
-                    Some(kind) => kind,
-                };
-                let better = if extreme == "min" { Ordering::Less } else { Ordering::Greater };
-                let function = AggregateFunction::Extreme { better, padded: kind == Kind::Bpchar };
-                (function, self.cast(operands.remove(0), kind, Coercion::Implicit)?, kind)
+            (name, &[kind]) if let Some(recipe) = resolve(name, kind)? => {
+                let Recipe { argument, result, function, .. } = recipe;
+                divide = recipe.divide;
+                (function, self.cast(operands.remove(0), argument, Coercion::Implicit)?, result)
             }
             _ => return Err(no_function(name, &operands)),
         };
@@ -70,6 +52,15 @@ impl Binder<'_> {
                 ));
             }
         }
+        let Some(divide) = divide else {
+            return Ok((self.accumulator(function, argument)?, kind.into()));
+        };
+        self.meter.claim(argument.size())?;
+        let count = self.accumulator(AggregateFunction::Count, argument.clone())?;
+        Ok((Expr::Call(divide, vec![self.accumulator(function, argument)?, count]), kind.into()))
+    }
+
+    fn accumulator(&mut self, function: AggregateFunction, argument: Expr) -> Result<Expr> {
         if self.aggregates.len() == MAX_AGGREGATES {
             return Err(error!(TOO_COMPLEX, "a query has more than {MAX_AGGREGATES} aggregates"));
         }
@@ -80,6 +71,6 @@ impl Binder<'_> {
             self.aggregates.push(Aggregate { function, argument, slot });
             slot
         });
-        Ok((Expr::Slot(slot), kind.into()))
+        Ok(Expr::Slot(slot))
     }
 }

@@ -120,6 +120,7 @@ impl SlotTable {
     pub fn is_constant(&self, expr: &Expr) -> bool {
         match expr {
             Expr::Slot(slot) => self.constant[slot.0 as usize],
+            _ if expr.is_volatile() => false,
             _ => expr.operands().iter().all(|operand| self.is_constant(operand)),
         }
     }

@@ -3,7 +3,7 @@
 use super::{Binder, LiftedLiteral};
 use crate::error::{Offset, Result, error, unsupported};
 use crate::exec::{Expr, Slot, Unary};
-use crate::types::{self, Cast, Category, Coercion, Kind, Type, Value};
+use crate::types::{self, Cast, Category, Coercion, Kind, Style, Type, Value};
 
 /// A bound expression, which may still be waiting for its context to give it a type.
 #[derive(Clone)]
@@ -73,6 +73,27 @@ impl Binder<'_> {
         })
     }
 
+    /// Reads a string literal as a type. Plans are shared, so one whose value depends on the
+    /// session or on the time is read anew for each run.
+    fn string(&mut self, text: &str, ty: Type, at: Offset) -> Result<Expr> {
+        let value = types::parse_fixed(ty, text)?;
+        // The plan cache reads a lifted literal in the session's style, but knows neither the time
+        // nor the fields of an interval.
+        let lifts = self.lifts
+            && (ty.kind != Kind::Interval || ty.modifier.is_none())
+            && (value.is_some() || types::parse(ty, text, &Style::DEFAULT).is_ok());
+        match value {
+            Some(value) if ty.kind != Kind::Interval => self.literal(value, ty.kind, false, at),
+            _ if lifts => self.literal(Value::Null, ty.kind, false, at),
+            Some(value) => Ok(Expr::Const(value.into_owned())),
+            None => {
+                self.now();
+                let text = self.literal(Value::bytes(text.as_bytes()), Kind::Text, false, at)?;
+                Ok(text.unary(Unary::Cast(Cast::Parse(ty))))
+            }
+        }
+    }
+
     /// Converts an operand, or returns `None` if `coercion` does not allow that.
     pub fn coerce(
         &mut self,
@@ -83,10 +104,7 @@ impl Binder<'_> {
         let Operand { form, at } = operand;
         let expr = match form {
             Form::Null => return Ok(Some(Expr::NULL)),
-            Form::String(text) => {
-                let value = types::parse(to.kind, text).map_err(|error| error.at(at))?;
-                self.literal(value, to.kind, false, at)?
-            }
+            Form::String(text) => self.string(text, to, at).map_err(|error| error.at(at))?,
             Form::Parameter(index) => {
                 let earlier = *self.parameters[index].get_or_insert(to.kind);
                 if earlier != to.kind {
@@ -111,9 +129,16 @@ impl Binder<'_> {
                 let cast =
                     Cast::between(from.kind, to.kind).filter(|(least, _)| *least <= coercion);
                 let Some((_, steps)) = cast else { return Ok(None) };
-                if matches!(steps[..], [Cast::Print(Kind::RegClass) | Cast::Parse(Kind::RegClass)])
-                {
-                    return Err(unsupported!("casts between regclass and text").at(at));
+                match steps[..] {
+                    [
+                        Cast::Print(Kind::RegClass)
+                        | Cast::Parse(Type { kind: Kind::RegClass, .. }),
+                    ] => {
+                        return Err(unsupported!("casts between regclass and text").at(at));
+                    }
+                    // The text may be `now` or `today`.
+                    [Cast::Parse(_)] if to.kind.category() == Category::Time => drop(self.now()),
+                    _ => {}
                 }
                 steps.into_iter().fold(expr, |expr, step| expr.unary(Unary::Cast(step)))
             }
@@ -171,7 +196,7 @@ impl Binder<'_> {
 }
 
 pub(super) fn converts_implicitly(from: Kind, to: Kind) -> bool {
-    matches!(Cast::between(from, to), Some((Coercion::Implicit, _)))
+    from.converts_implicitly(to)
 }
 
 /// Picks the type that a list is converted to, or returns the two that cannot meet.
@@ -182,10 +207,9 @@ pub(super) fn common_kind<'o, 'a>(
     for operand in operands {
         let Some(next) = operand.kind() else { continue };
         let chosen = chosen.get_or_insert(next);
-        let preferred = matches!(chosen, Kind::Text | Kind::Oid | Kind::TimestampTz);
         if chosen.category() != next.category() {
             return Err((*chosen, operand));
-        } else if !preferred
+        } else if !chosen.is_preferred()
             && converts_implicitly(*chosen, next)
             && !converts_implicitly(next, *chosen)
         {

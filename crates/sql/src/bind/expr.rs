@@ -2,11 +2,11 @@
 
 use super::coerce::{Form, Operand, common_kind, converts_implicitly};
 use super::{Binder, Clause, NODE_BYTES};
-use crate::error::{Offset, Result, error, unsupported};
-use crate::exec::{Binary, Expr, Slot, Unary};
+use crate::error::{Offset, Result, error};
+use crate::exec::{Expr, Slot, Unary};
 use crate::syntax::TokenKind;
 use crate::syntax::ast::{self, Comparison, ExprKind};
-use crate::types::{Coercion, Kind, Type, Value};
+use crate::types::{Coercion, Kind, Type, Value, numeric};
 
 impl Binder<'_> {
     pub fn expr<'a>(&mut self, expr: &'a ast::Expr) -> Result<Operand<'a>> {
@@ -45,6 +45,7 @@ impl Binder<'_> {
             },
             ExprKind::Bool(value) => boolean(Expr::Const(Value::bool(*value))),
             ExprKind::Integer { digits, negative } => self.integer(*digits, *negative, expr.at)?,
+            ExprKind::Numeric { text, negative } => self.numeric(text, *negative, expr.at)?,
             ExprKind::Column { table, name } => self.column(table.as_ref(), name, expr.at)?,
             ExprKind::Not(operand) => boolean(self.condition(operand, "NOT")?.unary(Unary::Not)),
             ExprKind::And(all) => boolean(Expr::And(self.conditions(all, "AND")?)),
@@ -72,7 +73,7 @@ impl Binder<'_> {
                         Expr::IsNull(Box::new(other.untyped())).unary(Unary::Not)
                     }
                     (left, right) => {
-                        Expr::IsDistinct(self.comparable(Comparison::Eq, left, right)?)
+                        Expr::IsDistinct(self.comparable(Comparison::Eq, left, right)?.0)
                     }
                 })
             }
@@ -95,7 +96,8 @@ impl Binder<'_> {
                 (self.cast(operand, *ty, Coercion::Explicit)?, *ty)
             }
             ExprKind::Now(ty) => {
-                let now = Operand { form: Form::Typed(self.now(), ty.kind.into()), at: expr.at };
+                let now = Form::Typed(self.now(), Kind::TimestampTz.into());
+                let now = Operand { form: now, at: expr.at };
                 (self.cast(now, *ty, Coercion::Explicit)?, *ty)
             }
             ExprKind::Call(name, arguments) => self.call(name, arguments.as_deref())?,
@@ -113,7 +115,9 @@ impl Binder<'_> {
 
     fn integer(&mut self, digits: u64, negative: bool, at: Offset) -> Result<(Expr, Type)> {
         let value = if negative { -i128::from(digits) } else { digits.into() };
-        let value = i64::try_from(value).map_err(|_| unsupported!("type numeric"))?;
+        let Ok(value) = i64::try_from(value) else {
+            return Ok((Expr::Const(numeric::scaled(value, 0)), Kind::Numeric.into()));
+        };
         let kind = if i32::try_from(value).is_ok() { Kind::Int4 } else { Kind::Int8 };
         let expr = match TokenKind::of_integer(digits) {
             // The plan cache takes these as part of the statement's shape.
@@ -123,9 +127,14 @@ impl Binder<'_> {
         Ok((expr, kind.into()))
     }
 
+    fn numeric(&mut self, text: &str, negative: bool, at: Offset) -> Result<(Expr, Type)> {
+        let value = numeric::literal(text, negative)?;
+        Ok((self.literal(value, Kind::Numeric, negative, at)?, Kind::Numeric.into()))
+    }
+
     fn compare(&mut self, op: Comparison, left: &ast::Expr, right: &ast::Expr) -> Result<Expr> {
         let (left, right) = (self.expr(left)?, self.expr(right)?);
-        Ok(Expr::Binary(Binary::Compare(op), self.comparable(op, left, right)?))
+        self.comparison(op, left, right)
     }
 
     /// If several items are constant, they take the type that they have in common with the
@@ -154,8 +163,7 @@ impl Binder<'_> {
                 };
             }
             let left = if first.ty().is_some() { self.expr(operand)? } else { first.clone() };
-            let pair = self.comparable(Comparison::Eq, left, item)?;
-            tests.push(Expr::Binary(Binary::Compare(Comparison::Eq), pair));
+            tests.push(self.comparison(Comparison::Eq, left, item)?);
         }
         Ok(if tests.len() == 1 { tests.remove(0) } else { Expr::Or(tests) })
     }
@@ -176,8 +184,7 @@ impl Binder<'_> {
                     let (left, ty) = self.settle(left)?;
                     let left = Operand { form: Form::Typed(left, ty), at: operand.at };
                     let right = self.expr(condition)?;
-                    let pair = self.comparable(Comparison::Eq, left, right)?;
-                    Expr::Binary(Binary::Compare(Comparison::Eq), pair)
+                    self.comparison(Comparison::Eq, left, right)?
                 }
             });
             results.push(self.expr(result)?);

@@ -2,9 +2,10 @@
 
 use super::Binder;
 use super::coerce::{Operand, is_textual};
-use crate::error::{Error, Result, error, unsupported};
+use crate::error::{Error, Result, error};
 use crate::exec::{Binary, Expr, Unary};
-use crate::syntax::ast::{Arithmetic, Comparison, Operator};
+use crate::functions::{self, Resolution};
+use crate::syntax::ast::{Comparison, Operator};
 use crate::types::{Cast, Category, Coercion, Kind, Type};
 
 impl Binder<'_> {
@@ -15,96 +16,133 @@ impl Binder<'_> {
         right: Operand<'_>,
     ) -> Result<(Expr, Type)> {
         match op {
-            Operator::Compare(comparison) => {
-                let pair = self.comparable(comparison, left, right)?;
-                Ok((Expr::Binary(Binary::Compare(comparison), pair), Kind::Bool.into()))
-            }
-            Operator::Arithmetic(arithmetic) => self.arithmetic(arithmetic, left, right),
+            Operator::Compare(op) => Ok((self.comparison(op, left, right)?, Kind::Bool.into())),
             Operator::Concat => self.concat(left, right),
+            _ => self.operator(op.symbol(), vec![left, right]),
         }
-    }
-
-    /// Converts two operands so that their values can be compared as they are.
-    pub fn comparable(
-        &mut self,
-        comparison: Comparison,
-        left: Operand<'_>,
-        right: Operand<'_>,
-    ) -> Result<Box<[Expr; 2]>> {
-        use Kind::*;
-        let a = left.kind().or(right.kind()).unwrap_or(Text);
-        let b = right.kind().unwrap_or(a);
-        let kind = match (a, b) {
-            (Bool, Bool) | (Name, Name) | (Char, Char) => a,
-            (Bpchar, Bpchar | Varchar) | (Varchar, Bpchar) => Bpchar,
-            (Timestamp, Timestamp) => Timestamp,
-            (Timestamp | TimestampTz, Timestamp | TimestampTz) => TimestampTz,
-            _ if is_textual(&left) && is_textual(&right) => Text,
-            _ if a.is_integer() && b.is_integer() => wider(a, b),
-            _ if a.category() == Category::Number && b.category() == Category::Number => Oid,
-            _ => return Err(no_operator(Operator::Compare(comparison), &left, &right)),
-        };
-        let mut convert =
-            |operand| Ok::<_, Error>(ordered(self.cast(operand, kind, Coercion::Implicit)?, kind));
-        Ok(Box::new([convert(left)?, convert(right)?]))
-    }
-
-    fn arithmetic(
-        &mut self,
-        op: Arithmetic,
-        left: Operand<'_>,
-        right: Operand<'_>,
-    ) -> Result<(Expr, Type)> {
-        let operator = Operator::Arithmetic(op);
-        let Some(a) = left.kind().or(right.kind()) else {
-            return Err(ambiguous(&format!("unknown {} unknown", operator.symbol())));
-        };
-        let b = right.kind().unwrap_or(a);
-        if a.is_integer() && b.is_integer() {
-            let kind = wider(a, b);
-            let left = self.cast(left, kind, Coercion::Implicit)?;
-            let right = self.cast(right, kind, Coercion::Implicit)?;
-            return Ok((left.binary(Binary::Arithmetic(op, kind), right), kind.into()));
-        }
-        let untyped = left.kind().is_none() || right.kind().is_none();
-        let times = a.category() == Category::Time && b.category() == Category::Time;
-        if times && (op == Arithmetic::Subtract || (op == Arithmetic::Add && untyped)) {
-            return Err(unsupported!("type interval"));
-        }
-        Err(no_operator(operator, &left, &right))
-    }
-
-    /// One side must be a string. The other is cast to text.
-    fn concat(&mut self, left: Operand<'_>, right: Operand<'_>) -> Result<(Expr, Type)> {
-        if !is_textual(&left) && !is_textual(&right) {
-            return Err(no_operator(Operator::Concat, &left, &right));
-        } else if [&left, &right].iter().any(|operand| operand.kind() == Some(Kind::Char))
-            && is_textual(&left)
-            && is_textual(&right)
-        {
-            return Err(ambiguous(&format!("{} || {}", left.type_name(), right.type_name())));
-        }
-        let left = self.cast(left, Kind::Text, Coercion::Explicit)?;
-        let right = self.cast(right, Kind::Text, Coercion::Explicit)?;
-        Ok((left.binary(Binary::Concat, right), Kind::Text.into()))
     }
 
     pub fn sign(&mut self, negative: bool, operand: Operand<'_>) -> Result<(Expr, Type)> {
-        let symbol = if negative { '-' } else { '+' };
-        match operand.kind() {
-            None if negative => Err(ambiguous("- unknown")),
-            None => Err(unsupported!("type double precision")),
-            Some(kind) if kind.is_integer() => {
-                let expr = operand.untyped();
-                Ok((if negative { expr.unary(Unary::Negate(kind)) } else { expr }, kind.into()))
-            }
-            Some(kind) => Err(error!(
-                UNDEFINED_FUNCTION,
-                "operator does not exist: {symbol} {}",
-                kind.sql_name()
-            )),
+        self.operator(if negative { "-" } else { "+" }, vec![operand])
+    }
+
+    fn operator(&mut self, symbol: &str, operands: Vec<Operand<'_>>) -> Result<(Expr, Type)> {
+        let kinds: Vec<_> = operands.iter().map(Operand::kind).collect();
+        let right = &operands[operands.len() - 1];
+        let left = operands.first().filter(|_| operands.len() == 2);
+        match functions::resolve(symbol, &kinds, true) {
+            Resolution::Found(function) => self.apply(function, operands),
+            Resolution::Ambiguous => Err(ambiguous(left, symbol, right)),
+            Resolution::NoMatch | Resolution::NoSuchName => Err(no_operator(left, symbol, right)),
         }
     }
+
+    pub fn comparison(
+        &mut self,
+        op: Comparison,
+        left: Operand<'_>,
+        right: Operand<'_>,
+    ) -> Result<Expr> {
+        let (pair, kind) = self.comparable(op, left, right)?;
+        let mut tests = self.implied_bounds(op, &pair)?;
+        let test = Expr::Binary(Binary::Compare(op, kind), pair);
+        if tests.is_empty() {
+            return Ok(test);
+        }
+        tests.push(test);
+        Ok(Expr::And(tests))
+    }
+
+    /// A `date` or `timestamp` column has to be converted to meet a constant such as `now()`, and
+    /// around a change of offset that does not keep its order. These looser tests of the column
+    /// as it is follow from the comparison, and an index can serve them.
+    fn implied_bounds(&mut self, op: Comparison, pair: &[Expr; 2]) -> Result<Vec<Expr>> {
+        let mut tests = Vec::new();
+        for (side, other, is_left) in [(&pair[0], &pair[1], true), (&pair[1], &pair[0], false)] {
+            let Expr::Unary(Unary::Cast(Cast::Align(narrow, wide)), column) = side else {
+                continue;
+            };
+            if !matches!(**column, Expr::Slot(_))
+                || self.slots.is_constant(column)
+                || !self.slots.is_constant(other)
+            {
+                continue;
+            }
+            let limits: &[bool] = match op {
+                Comparison::NotEq => &[],
+                Comparison::Eq => &[false, true],
+                _ => &[matches!(op, Comparison::Lt | Comparison::LtEq) == is_left],
+            };
+            for &is_upper in limits {
+                self.meter.claim(2 * (other.size() + side.size()))?;
+                let bound = other.clone().unary(Unary::Cast(Cast::Bound(*wide, *narrow, is_upper)));
+                let op = if is_upper { Comparison::LtEq } else { Comparison::GtEq };
+                tests.push((**column).clone().binary(Binary::Compare(op, *narrow), bound));
+            }
+        }
+        Ok(tests)
+    }
+
+    /// Converts two operands to one type, so that their values can be compared as they are.
+    pub fn comparable(
+        &mut self,
+        op: Comparison,
+        left: Operand<'_>,
+        right: Operand<'_>,
+    ) -> Result<(Box<[Expr; 2]>, Kind)> {
+        let kind = comparison_kind(op, &left, &right)?;
+        let pair = [self.aligned(left, kind)?, self.aligned(right, kind)?];
+        Ok((Box::new(pair.map(|side| ordered(side, kind))), kind))
+    }
+
+    /// Converts one side of a comparison. Unlike in a cast, no point in time is out of range.
+    pub fn aligned(&mut self, operand: Operand<'_>, to: Kind) -> Result<Expr> {
+        match operand.kind() {
+            Some(from) if from != to && from.category() == Category::Time => {
+                Ok(operand.untyped().unary(Unary::Cast(Cast::Align(from, to))))
+            }
+            _ => self.cast(operand, to, Coercion::Implicit),
+        }
+    }
+
+    /// Both sides are `bytea`, or else one is a string and the other is cast to text.
+    fn concat(&mut self, left: Operand<'_>, right: Operand<'_>) -> Result<(Expr, Type)> {
+        let kinds = [left.kind(), right.kind()];
+        let kind = match (kinds, is_textual(&left), is_textual(&right)) {
+            ([Some(Kind::Bytea), Some(Kind::Bytea) | None] | [None, Some(Kind::Bytea)], ..) => {
+                Kind::Bytea
+            }
+            (_, false, false) => return Err(no_operator(Some(&left), "||", &right)),
+            (_, true, true) if kinds.contains(&Some(Kind::Char)) => {
+                return Err(ambiguous(Some(&left), "||", &right));
+            }
+            _ => Kind::Text,
+        };
+        let left = self.cast(left, kind, Coercion::Explicit)?;
+        let right = self.cast(right, kind, Coercion::Explicit)?;
+        Ok((left.binary(Binary::Concat, right), kind.into()))
+    }
+}
+
+/// The type in which two operands are compared.
+pub(super) fn comparison_kind(
+    op: Comparison,
+    left: &Operand<'_>,
+    right: &Operand<'_>,
+) -> Result<Kind> {
+    use Kind::*;
+    let a = left.kind().or(right.kind()).unwrap_or(Text);
+    let b = right.kind().unwrap_or(a);
+    let both_become = |to: &Kind| a.converts_implicitly(*to) && b.converts_implicitly(*to);
+    let kind = match (a, b) {
+        (Bpchar, Bpchar | Varchar) | (Varchar, Bpchar) => Some(Bpchar),
+        _ if a == b && !matches!(a, Varchar | RegClass) => Some(a),
+        _ if is_textual(left) && is_textual(right) => Some(Text),
+        _ => {
+            [Int4, Int8, Numeric, Float8, Oid, Timestamp, TimestampTz].into_iter().find(both_become)
+        }
+    };
+    kind.ok_or_else(|| no_operator(Some(left), Operator::Compare(op).symbol(), right))
 }
 
 /// The value by which an expression of type `kind` is compared and sorted.
@@ -112,17 +150,17 @@ pub(super) fn ordered(expr: Expr, kind: Kind) -> Expr {
     if kind == Kind::Bpchar { expr.unary(Unary::Cast(Cast::Trim)) } else { expr }
 }
 
-fn wider(a: Kind, b: Kind) -> Kind {
-    if a.size() >= b.size() { a } else { b }
+fn signature(left: Option<&Operand<'_>>, symbol: &str, right: &Operand<'_>) -> String {
+    let left = left.map_or("", Operand::type_name);
+    format!("{left} {symbol} {}", right.type_name()).trim_start().into()
 }
 
-fn no_operator(op: Operator, left: &Operand<'_>, right: &Operand<'_>) -> Error {
-    let (left, op, right) = (left.type_name(), op.symbol(), right.type_name());
-    error!(UNDEFINED_FUNCTION, "operator does not exist: {left} {op} {right}")
+fn no_operator(left: Option<&Operand<'_>>, symbol: &str, right: &Operand<'_>) -> Error {
+    error!(UNDEFINED_FUNCTION, "operator does not exist: {}", signature(left, symbol, right))
         .with_hint("Add an explicit cast to one of the operands.")
 }
 
-fn ambiguous(call: &str) -> Error {
-    error!(AMBIGUOUS_FUNCTION, "operator is not unique: {call}")
+fn ambiguous(left: Option<&Operand<'_>>, symbol: &str, right: &Operand<'_>) -> Error {
+    error!(AMBIGUOUS_FUNCTION, "operator is not unique: {}", signature(left, symbol, right))
         .with_hint("Add an explicit cast to one of the operands.")
 }

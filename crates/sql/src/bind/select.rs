@@ -203,9 +203,11 @@ fn output_named_by(expr: &ast::Expr, outputs: &[Output<'_>]) -> Result<Option<us
             }
             Ok(Some(digits as usize - 1))
         }
-        ExprKind::Integer { .. } | ExprKind::String(_) | ExprKind::Null | ExprKind::Bool(_) => {
-            Err(error!(SYNTAX_ERROR, "non-integer constant in ORDER BY"))
-        }
+        ExprKind::Integer { .. }
+        | ExprKind::Numeric { .. }
+        | ExprKind::String(_)
+        | ExprKind::Null
+        | ExprKind::Bool(_) => Err(error!(SYNTAX_ERROR, "non-integer constant in ORDER BY")),
         _ => Ok(None),
     }
 }
@@ -220,6 +222,7 @@ fn default_name(expr: &ast::Expr) -> (&str, bool) {
         ExprKind::Call(function, _) => (&function.name, true),
         ExprKind::Coalesce(_) => ("coalesce", true),
         ExprKind::Now(ty) if ty.kind == Kind::Timestamp => ("localtimestamp", true),
+        ExprKind::Now(ty) if ty.kind == Kind::Date => ("current_date", true),
         ExprKind::Now(_) => ("current_timestamp", true),
         ExprKind::Cast(inner, ty) => inner_or(Some(&**inner), ty.kind.catalog_name()),
         ExprKind::Case { otherwise, .. } => inner_or(otherwise.as_deref(), "case"),

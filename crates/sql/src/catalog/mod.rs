@@ -18,6 +18,7 @@ use crate::error::{Error, Result, error, unsupported};
 use crate::known;
 use crate::storage::{Tree, varint};
 use crate::syntax::{ast::Name, literal};
+use crate::types::{self, Kind, Style};
 
 /// The version of the catalog's records, and of the row and key encodings.
 const FORMAT: u32 = 1;
@@ -217,7 +218,7 @@ impl Names<'_> {
         if text == "-" {
             return Ok(0);
         } else if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
-            let oid = crate::types::parse(crate::types::Kind::Oid, text)?;
+            let oid = types::parse(Kind::Oid, text, &Style::DEFAULT)?;
             return Ok(oid.as_int().unwrap_or_default() as u32);
         }
         let mut parts = literal::identifiers(text, '.').unwrap_or_default();

@@ -36,6 +36,11 @@ pub(crate) struct Load {
 }
 
 impl Load {
+    pub fn with_style(mut self, style: crate::types::Style) -> Self {
+        self.decoder.style = style;
+        self
+    }
+
     pub fn new(
         tx: Transaction,
         row_ids: RowIds,

@@ -9,7 +9,7 @@ use crate::error::{Result, error};
 use crate::memory::Meter;
 use crate::storage::row;
 use crate::syntax::literal::byte_escape;
-use crate::types::{self, Coercion, Type, Value};
+use crate::types::{self, Coercion, Style, Type, Value};
 
 /// Escapes can make a line longer than the row that it stands for.
 const MAX_LINE_LEN: usize = 2 * quietline::MAX_VALUE_LEN;
@@ -84,6 +84,7 @@ impl Lines {
 
 /// Turns lines into encoded rows.
 pub(super) struct Decoder {
+    pub style: Style,
     /// The column that each field is for.
     positions: Vec<usize>,
     /// Whether those are all the columns, in order.
@@ -102,15 +103,25 @@ impl Decoder {
         let in_order = positions.iter().copied().eq(0..def.columns.len());
         let (spans, null) = (vec![0..0; def.columns.len()], null.into());
         let (unescaped, fields, row) = Default::default();
-        Self { positions, in_order, delimiter, null, unescaped, fields, spans, row }
+        Self {
+            style: Style::DEFAULT,
+            positions,
+            in_order,
+            delimiter,
+            null,
+            unescaped,
+            fields,
+            spans,
+            row,
+        }
     }
 
     /// An error's context, if it has one, is what follows the line's number.
     #[inline]
     pub fn decode(&mut self, def: &TableDef, line: &[u8], meter: &Meter) -> Result<&[u8]> {
         let text = types::utf8(line)?;
-        // No field grows by more than a timestamp does from `epoch`, or a length from a delimiter.
-        let most = line.len() + 10 * def.columns.len();
+        // No field grows by more than an interval does from `0`, but for a `numeric` with an exponent.
+        let most = line.len() + 20 * def.columns.len();
         self.fields.clear();
         meter.room(&mut self.fields, most)?;
         // Where the next field starts. Past the end of the line, there is none.
@@ -135,10 +146,11 @@ impl Decoder {
             } else if escaped {
                 self.unescaped.clear();
                 meter.room(&mut self.unescaped, field.len())?;
-                unescape(field.as_bytes(), &mut self.unescaped)
-                    .and_then(|field| encode(field, column.ty, &mut self.fields))
+                unescape(field.as_bytes(), &mut self.unescaped).and_then(|field| {
+                    encode(field, column.ty, &self.style, meter, &mut self.fields)
+                })
             } else {
-                encode(field, column.ty, &mut self.fields)
+                encode(field, column.ty, &self.style, meter, &mut self.fields)
             };
             encoded.map_err(|error| {
                 let shown = &field[..field.floor_char_boundary(100)];
@@ -152,7 +164,7 @@ impl Decoder {
             return Ok(&self.fields);
         }
         self.row.clear();
-        meter.room(&mut self.row, most)?;
+        meter.room(&mut self.row, self.fields.len() + self.spans.len())?;
         for span in &self.spans {
             match span.is_empty() {
                 true => row::put_value(&Value::Null, &mut self.row),
@@ -164,8 +176,12 @@ impl Decoder {
 }
 
 #[inline]
-fn encode(text: &str, ty: Type, out: &mut Vec<u8>) -> Result<()> {
-    row::put(&types::fit(types::parse(ty.kind, text)?, ty, Coercion::Assignment)?, ty, out);
+fn encode(text: &str, ty: Type, style: &Style, meter: &Meter, out: &mut Vec<u8>) -> Result<()> {
+    let value = types::fit(types::parse(ty, text, style)?, ty, Coercion::Assignment)?;
+    if let Value::Numeric(wide) = &value {
+        meter.room(out, wide.len() + 20)?;
+    }
+    row::put(&value, ty, out);
     Ok(())
 }
 

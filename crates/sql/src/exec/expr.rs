@@ -4,9 +4,13 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use super::{Slot, Slots, check_size};
-use crate::error::{Result, error};
+use crate::error::Result;
+use crate::functions::{Body, Call, Function};
 use crate::syntax::ast::{Arithmetic, Comparison};
-use crate::types::{Cast, Kind, Value};
+use crate::types::{Cast, Kind, Value, division_by_zero, float, numeric};
+
+/// Arithmetic on a wide `numeric` takes as long as handling this many times its bytes.
+const WIDE_NUMERIC_COST: usize = 64;
 
 /// An expression whose names and types are settled.
 #[derive(Clone, Debug, PartialEq)]
@@ -24,20 +28,19 @@ pub(crate) enum Expr {
     /// Each condition and then its result, and last the result if none holds.
     Case(Vec<Expr>),
     Coalesce(Vec<Expr>),
+    Call(&'static Function, Vec<Expr>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Unary {
     Not,
-    Negate(Kind),
-    Abs(Kind),
-    Length,
     Cast(Cast),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Binary {
-    Compare(Comparison),
+    /// Both sides have this type, or one whose values need no cast to it.
+    Compare(Comparison, Kind),
     Arithmetic(Arithmetic, Kind),
     Concat,
 }
@@ -64,6 +67,7 @@ impl Expr {
             Self::Unary(_, only) | Self::IsNull(only) => std::slice::from_ref(only),
             Self::Binary(_, pair) | Self::IsDistinct(pair) => &pair[..],
             Self::And(all) | Self::Or(all) | Self::Case(all) | Self::Coalesce(all) => all,
+            Self::Call(_, all) => all,
         }
     }
 
@@ -73,7 +77,13 @@ impl Expr {
             Self::Unary(_, only) | Self::IsNull(only) => std::slice::from_mut(only),
             Self::Binary(_, pair) | Self::IsDistinct(pair) => &mut pair[..],
             Self::And(all) | Self::Or(all) | Self::Case(all) | Self::Coalesce(all) => all,
+            Self::Call(_, all) => all,
         }
+    }
+
+    /// Whether this node, whatever its operands, may give another result each time.
+    pub fn is_volatile(&self) -> bool {
+        matches!(self, Self::Call(Function { body: Body::Volatile(_), .. }, _))
     }
 
     /// The bytes that a copy takes.
@@ -115,11 +125,12 @@ impl Expr {
                 (Value::Null, _) | (_, Value::Null) => Ok(Value::Null),
                 (left, right) => op.apply(left, &right, slots),
             },
+            Self::Call(function, arguments) => call(function, arguments, slots),
             Self::And(operands) => junction(operands, false, slots),
             Self::Or(operands) => junction(operands, true, slots),
             Self::IsNull(operand) => Ok(Value::bool(operand.eval(slots)?.is_null())),
             Self::IsDistinct(pair) => {
-                Ok(Value::bool(pair[0].operand(slots)? != pair[1].operand(slots)?))
+                Ok(Value::bool(pair[0].operand(slots)?.is_distinct(&pair[1].operand(slots)?)))
             }
             Self::Case(parts) => {
                 let mut rest = &parts[..];
@@ -152,39 +163,71 @@ fn junction(operands: &[Expr], decisive: bool, slots: &Slots) -> Result<Value<'s
     Ok(result)
 }
 
+/// Most calls have few arguments, and need no allocation for them.
+#[inline(never)]
+fn call<'a>(
+    function: &'static Function,
+    arguments: &'a [Expr],
+    slots: &'a Slots,
+) -> Result<Value<'a>> {
+    let (mut few, mut many) = ([const { Value::Null }; 4], Vec::new());
+    let values = match few.get_mut(..arguments.len()) {
+        Some(values) => values,
+        None => {
+            slots.make(arguments.len() * size_of::<Value<'_>>())?;
+            many.resize(arguments.len(), Value::Null);
+            &mut many[..]
+        }
+    };
+    for (value, argument) in values.iter_mut().zip(arguments) {
+        *value = argument.operand(slots)?;
+    }
+    Call { function, arguments: values, slots }.run()
+}
+
 impl Unary {
     #[inline(never)]
     fn apply<'a>(self, value: Value<'a>, slots: &Slots) -> Result<Value<'a>> {
-        let int = value.as_int().unwrap_or_default();
-        Ok(match self {
-            Self::Not => Value::bool(int == 0),
-            Self::Negate(kind) => Value::Int(kind.checked(int.checked_neg())?),
-            Self::Abs(kind) => Value::Int(kind.checked(int.checked_abs())?),
-            Self::Length => Value::Int(
-                value.as_bytes().iter().filter(|&byte| byte & 0xc0 != 0x80).count() as i64,
-            ),
+        match self {
+            Self::Not => Ok(Value::bool(value.as_bool() == Some(false))),
             Self::Cast(cast) => {
                 slots.make(cast.most_bytes(&value))?;
-                cast.apply(value)?
+                cast.apply(value, &slots.style)
             }
-        })
+        }
     }
+}
+
+#[inline(never)]
+fn fractional_arithmetic(
+    op: Arithmetic,
+    kind: Kind,
+    [a, b]: [&Value<'_>; 2],
+    slots: &Slots,
+) -> Result<Value<'static>> {
+    if kind.is_float() {
+        return float::arithmetic(op, kind, a.as_float(), b.as_float()).map(Value::Float);
+    }
+    slots.touch((a.as_bytes().len() + b.as_bytes().len()) * WIDE_NUMERIC_COST)?;
+    numeric::arithmetic(op, a, b)
 }
 
 impl Binary {
     #[inline]
     fn apply(self, left: Value<'_>, right: &Value<'_>, slots: &Slots) -> Result<Value<'static>> {
         match self {
-            Self::Compare(comparison) => {
+            Self::Compare(comparison, _) => {
                 Ok(Value::bool(left.compare(right).is_some_and(|order| comparison.accepts(order))))
             }
             Self::Arithmetic(op, kind) => {
-                let [a, b] = [&left, right].map(|value| value.as_int().unwrap_or_default());
+                let (&Value::Int(a), &Value::Int(b)) = (&left, right) else {
+                    return fractional_arithmetic(op, kind, [&left, right], slots);
+                };
                 let result = match op {
                     Arithmetic::Add => a.checked_add(b),
                     Arithmetic::Subtract => a.checked_sub(b),
                     Arithmetic::Multiply => a.checked_mul(b),
-                    _ if b == 0 => return Err(error!(DIVISION_BY_ZERO, "division by zero")),
+                    _ if b == 0 => return Err(division_by_zero()),
                     Arithmetic::Divide => a.checked_div(b),
                     Arithmetic::Remainder => Some(a.wrapping_rem(b)),
                 };

@@ -24,7 +24,7 @@ use crate::catalog::{Record, relations_prefix};
 use crate::error::{Result, error};
 use crate::memory::Account;
 use crate::storage::{Inserter, RowIds, Sorter, key, row};
-use crate::types::{Kind, Type, Value, trim_padding};
+use crate::types::{Type, Value};
 use read::Reader;
 
 /// Work on this many bytes of a row or a string uses as much fuel as a step.
@@ -375,25 +375,11 @@ fn sorter(cursors: &mut [Cursor], cursor: CursorId) -> &mut Sorter {
 }
 
 fn accumulate(aggregate: &Aggregate, slots: &mut Slots) -> Result<()> {
-    let (value, held) = (aggregate.argument.operand(slots)?, slots.get(aggregate.slot));
-    let total = held.as_int().unwrap_or(0);
-    let result = match (aggregate.function, value) {
-        (_, Value::Null) => return Ok(()),
-        (AggregateFunction::Count, _) => Value::Int(total + 1),
-        (AggregateFunction::Sum, value) => {
-            Value::Int(Kind::Int8.checked(value.as_int().and_then(|int| int.checked_add(total)))?)
-        }
-        (AggregateFunction::Extreme { better, padded }, value) => {
-            let order = match padded && !held.is_null() {
-                true => Some(trim_padding(value.as_bytes()).cmp(trim_padding(held.as_bytes()))),
-                false => value.compare(&held),
-            };
-            if order.is_some_and(|order| order != better) {
-                return Ok(());
-            }
-            slots.make(value.as_bytes().len())?;
-            value.into_owned()
-        }
+    let next = aggregate.argument.operand(slots)?;
+    let Some(state) = aggregate.function.step(&slots.get(aggregate.slot), next)? else {
+        return Ok(());
     };
-    slots.set(aggregate.slot, &result)
+    slots.make(state.as_bytes().len())?;
+    let state = state.into_owned();
+    slots.set(aggregate.slot, &state)
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Expr, Load, Slot};
 use crate::catalog::Table;
 use crate::catalog::system::SystemColumn;
+pub(crate) use crate::functions::aggregate::AggregateFunction;
 use crate::storage::Tree;
 use crate::syntax::ast::LockWait;
 use crate::types::Kind;
@@ -166,17 +167,6 @@ pub(crate) struct Aggregate {
     pub argument: Expr,
     /// Holds the result so far.
     pub slot: Slot,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum AggregateFunction {
-    Count,
-    Sum,
-    /// Keeps a value if it compares this way to the one held. `padded` is for `char(n)`.
-    Extreme {
-        better: std::cmp::Ordering,
-        padded: bool,
-    },
 }
 
 pub(crate) struct SortKey {

@@ -12,14 +12,16 @@ use std::borrow::Cow;
 use super::Expr;
 use crate::error::{Result, error};
 use crate::memory::{Account, Meter};
-use crate::storage::{row, varint};
-use crate::types::{Type, Value};
+use crate::storage::row;
+use crate::types::numeric::Decimal;
+use crate::types::time::Interval;
+use crate::types::{Style, Type, Value};
 
 /// The most bytes that a step handles on an event loop, in about a quarter of a millisecond.
 pub(super) const INLINE_BYTES: usize = 1 << 20;
 
 /// The most bytes that encoding adds to a value, in a row or in a key.
-const FRAMING: usize = 12;
+const FRAMING: usize = 28;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Slot(pub u32);
@@ -37,7 +39,29 @@ enum Held {
     #[default]
     Null,
     Int(i64),
+    Float(f64),
+    Decimal(Decimal),
+    Interval(Interval),
+    Uuid([u8; 16]),
+    /// These two are in the cell's buffer.
     Bytes,
+    Numeric,
+}
+
+impl Held {
+    #[inline]
+    fn of(value: &Value<'_>) -> Self {
+        match *value {
+            Value::Null => Self::Null,
+            Value::Int(int) => Self::Int(int),
+            Value::Float(float) => Self::Float(float),
+            Value::Decimal(decimal) => Self::Decimal(decimal),
+            Value::Interval(interval) => Self::Interval(interval),
+            Value::Uuid(uuid) => Self::Uuid(uuid),
+            Value::Bytes(_) => Self::Bytes,
+            Value::Numeric(_) => Self::Numeric,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -46,8 +70,25 @@ struct Cell {
     bytes: Vec<u8>,
 }
 
+impl Cell {
+    /// Kept out of line, so that reading an integer or a string stays a few instructions.
+    #[inline(never)]
+    fn other_value(&self) -> Value<'static> {
+        match self.held {
+            Held::Float(float) => Value::Float(float),
+            Held::Decimal(decimal) => Value::Decimal(decimal),
+            Held::Interval(interval) => Value::Interval(interval),
+            Held::Uuid(uuid) => Value::Uuid(uuid),
+            Held::Numeric => Value::Numeric(self.bytes[..].into()),
+            Held::Null | Held::Int(_) | Held::Bytes => Value::Null,
+        }
+    }
+}
+
 pub(crate) struct Slots {
     cells: Vec<Cell>,
+    /// The session's settings, as they were when the statement began.
+    pub style: Style,
     /// Counts the cells, and all else that the statement holds.
     pub meter: Meter,
     /// The part of that count which is for the temporary values of this step.
@@ -60,7 +101,8 @@ pub(crate) struct Slots {
 impl Slots {
     pub fn new(account: &Account) -> Self {
         let (cells, temporary, touched) = Default::default();
-        Self { cells, meter: Meter::new(account), temporary, touched, patience: usize::MAX }
+        let (style, meter) = (Style::DEFAULT, Meter::new(account));
+        Self { cells, style, meter, temporary, touched, patience: usize::MAX }
     }
 
     /// Makes sure that there are `count` slots. What they hold is left over.
@@ -148,12 +190,13 @@ impl Slots {
             Held::Null => Value::Null,
             Held::Int(int) => Value::Int(int),
             Held::Bytes => Value::bytes(&cell.bytes),
+            _ => cell.other_value(),
         }
     }
 
     #[inline]
     pub fn int(&self, slot: Slot) -> Option<i64> {
-        self.get(slot).as_int()
+        if let Held::Int(int) = self.cells[slot.0 as usize].held { Some(int) } else { None }
     }
 
     #[inline]
@@ -169,10 +212,10 @@ impl Slots {
 
     #[inline]
     pub fn set(&mut self, slot: Slot, value: &Value<'_>) -> Result<()> {
-        match value {
-            Value::Bytes(bytes) => self.set_padded(slot, bytes, 0)?,
-            other => self.set_int(slot, other.as_int()),
+        if let Value::Bytes(_) | Value::Numeric(_) = value {
+            self.set_padded(slot, value.as_bytes(), 0)?;
         }
+        self.cells[slot.0 as usize].held = Held::of(value);
         Ok(())
     }
 
@@ -199,13 +242,10 @@ impl Slots {
     pub fn compute(&mut self, slot: Slot, expr: &Expr) -> Result<()> {
         let mut cell = std::mem::take(&mut self.cells[slot.0 as usize]);
         let stored = expr.eval(self).and_then(|value| {
-            cell.held = match value {
-                Value::Null => Held::Null,
-                Value::Int(int) => Held::Int(int),
-                Value::Bytes(bytes) => {
-                    self.fill(&mut cell.bytes, &bytes, 0).map(|()| Held::Bytes)?
-                }
-            };
+            if let Value::Bytes(_) | Value::Numeric(_) = value {
+                self.fill(&mut cell.bytes, value.as_bytes(), 0)?;
+            }
+            cell.held = Held::of(&value);
             Ok(())
         });
         self.cells[slot.0 as usize] = cell;
@@ -238,20 +278,14 @@ impl Slots {
         for &slot in slots {
             let value = self.get(slot);
             self.room(out, value.as_bytes().len())?;
-            out.push(value.as_int().is_some().into());
-            row::put_value(&value, out);
+            row::put_tagged(&value, out);
         }
         Ok(())
     }
 
     pub fn restore(&mut self, slots: &[Slot], mut saved: &[u8]) -> Result<()> {
         for &slot in slots {
-            let value = match (varint::take(&mut saved)?, row::take(&mut saved)?) {
-                (_, None) => Value::Null,
-                (0, Some(bytes)) => Value::bytes(bytes),
-                (_, Some(bytes)) => Value::Int(row::integer(bytes)),
-            };
-            self.set(slot, &value)?;
+            self.set(slot, &row::take_tagged(&mut saved)?)?;
         }
         Ok(())
     }

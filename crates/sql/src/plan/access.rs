@@ -33,7 +33,7 @@ impl KeyColumn {
     ) -> Option<(KeyPart, Comparison)> {
         let (index, value, comparison) =
             conditions.iter().enumerate().find_map(|(index, condition)| {
-                let Expr::Binary(Binary::Compare(comparison), pair) = condition else {
+                let Expr::Binary(Binary::Compare(comparison, _), pair) = condition else {
                     return None;
                 };
                 let (value, comparison) = match &**pair {

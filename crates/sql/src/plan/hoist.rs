@@ -28,7 +28,7 @@ pub(super) fn constants(
 }
 
 fn hoist(expr: &mut Expr, slots: &mut SlotTable, prologue: &mut Vec<(Slot, Expr)>) {
-    if !expr.operands().is_empty() && slots.is_constant(expr) {
+    if !matches!(expr, Expr::Const(_) | Expr::Slot(_)) && slots.is_constant(expr) {
         let slot = slots.constant();
         return prologue.push((slot, std::mem::replace(expr, Expr::Slot(slot))));
     }

@@ -76,6 +76,8 @@ impl Session {
         let columns = positions.len() as u16;
         let load =
             Load::new(tx, self.row_ids.lend(), table, positions, copy, may_load, &self.running);
+        let now = Some(self.transaction.started_at());
+        let load = load.with_style(crate::types::Style { now, ..self.settings.values().style });
         self.copying = Some(Box::new(Copying { copy: CopyIn::new(load, batch), script: None }));
         Ok(Outcome::CopyIn { columns })
     }

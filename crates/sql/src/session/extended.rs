@@ -13,7 +13,7 @@ use crate::error::{Error, Result, error, unsupported};
 use crate::exec::Slot;
 use crate::output::{Description, Flow, Format, Sink};
 use crate::prepared::{self, Prepared, Stamp};
-use crate::types::{self, Kind, MAX_NAME_LEN, Value};
+use crate::types::{self, Category, Kind, MAX_NAME_LEN, Value};
 
 /// The oid of PostgreSQL's type `unknown`, which like 0 leaves a parameter's type open.
 const UNKNOWN_OID: u32 = 705;
@@ -229,11 +229,15 @@ impl Session {
             prepared = Box::pin(self.replan(statement, &prepared)).await?;
         }
         let slots = &mut self.portals.open(name, prepared.clone(), formats)?.frame.slots;
+        let mut style = self.settings.values().style;
         for (index, ((format, bytes), &kind)) in (0..).zip(parameters.zip(&prepared.parameters)) {
             let value = match (bytes, format) {
                 (None, _) => Ok(Value::Null),
                 (Some(bytes), Format::Text) => {
-                    types::utf8(bytes).and_then(|text| types::parse(kind, text))
+                    if kind.category() == Category::Time {
+                        style.now = Some(self.transaction.started_at());
+                    }
+                    types::utf8(bytes).and_then(|text| types::parse(kind, text, &style))
                 }
                 (Some(bytes), Format::Binary) => types::receive(kind, bytes),
             };

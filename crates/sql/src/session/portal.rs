@@ -218,8 +218,11 @@ impl Session {
         }
         let view = self.snapshot(&plan.tables)?;
         let (transaction, portal) = (&mut self.transaction, self.portals.entry(portal));
+        portal.frame.slots.style = self.settings.values().style;
         if let Some(slot) = plan.inputs.now {
-            portal.frame.slots.set_int(slot, Some(transaction.started_at()));
+            let now = Some(transaction.started_at());
+            portal.frame.slots.set_int(slot, now);
+            portal.frame.slots.style.now = now;
         }
         let may_load =
             plan.loads.is_some_and(|oid| transaction.pending.is_fresh(oid, Default::default()));

@@ -35,6 +35,7 @@ impl Session {
     #[inline]
     async fn run_cached(&mut self, sql: &str, sink: &mut impl Sink) -> Result<bool> {
         self.portals.unnamed.close();
+        self.portals.unnamed.frame.slots.style = self.settings.values().style;
         let found =
             self.local.cache.borrow_mut().find_plain(sql, &mut self.portals.unnamed.frame.slots);
         let Some(prepared) = found else { return Ok(false) };

@@ -3,6 +3,7 @@
 use crate::error::{Result, error, unsupported};
 use crate::known;
 use crate::syntax::literal;
+use crate::types::time::Zone;
 use crate::types::{MAX_NAME_LEN, parse_bool};
 
 pub(super) const ISOLATION_LEVELS: &[&str] =
@@ -71,11 +72,11 @@ pub(super) static DEFINITIONS: &[Definition] = &[
     quiet("transaction_isolation", "read committed", Rule::OneOf(ISOLATION_LEVELS)),
     quiet("transaction_read_only", "off", Rule::Bool),
     quiet("transaction_timeout", "0", Rule::DefaultOnly(&Rule::Milliseconds)),
-    // What these govern does not exist here, so any value is honoured.
     reported("IntervalStyle", "postgres", Rule::OneOf(INTERVAL_STYLES)),
     quiet("bytea_output", "hex", Rule::OneOf(&["hex", "escape"])),
-    quiet("check_function_bodies", "on", Rule::Bool),
     quiet("extra_float_digits", "1", Rule::Integer(-15, 3)),
+    // What these govern does not exist here, so any value is honoured.
+    quiet("check_function_bodies", "on", Rule::Bool),
     quiet("jit", "off", Rule::Bool),
     quiet("row_security", "on", Rule::Bool),
     quiet("xmloption", "content", Rule::OneOf(&["content", "document"])),
@@ -183,7 +184,7 @@ fn encoding(value: &str) -> Result<Option<String>> {
     }
 }
 
-/// The order of day and month has no bearing on ISO 8601, so any is honoured.
+/// Output is always in the ISO style. The order of day and month bears only on input.
 fn date_style(value: &str) -> Result<Option<String>> {
     let mut order = None;
     for word in value.split(',').map(|word| word.trim().to_ascii_lowercase()) {
@@ -204,20 +205,5 @@ fn search_path(value: &str) -> Result<Option<String>> {
 }
 
 fn time_zone(value: &str) -> Result<Option<String>> {
-    let names = [
-        "UTC",
-        "Etc/UTC",
-        "GMT",
-        "Etc/GMT",
-        "UCT",
-        "Etc/UCT",
-        "Universal",
-        "Etc/Universal",
-        "Zulu",
-        "Etc/Zulu",
-    ];
-    match names.iter().find(|name| name.eq_ignore_ascii_case(value)) {
-        Some(name) => Ok(Some(name.to_string())),
-        None => Err(unsupported!("time zone \"{value}\"; the only one is UTC")),
-    }
+    Ok(Zone::from_setting(value)?.map(|(_, name)| name))
 }

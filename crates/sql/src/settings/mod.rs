@@ -14,6 +14,8 @@ use crate::catalog::SearchPath;
 use crate::error::{Level, Result, error, unsupported};
 use crate::memory::{Account, Reservation};
 use crate::syntax::{literal, quote};
+use crate::types::time::Zone;
+use crate::types::{DateOrder, IntervalStyle, Style};
 use definitions::{DEFINITIONS, ISOLATION_LEVELS};
 
 /// The most settings that a session can have changed. Any name with a dot in it is one.
@@ -79,6 +81,7 @@ pub(crate) struct Values {
     pub lock_timeout: Option<Duration>,
     pub path: SearchPath,
     pub least_message: Level,
+    pub style: Style,
 }
 
 impl Values {
@@ -122,6 +125,27 @@ impl Values {
                     _ => SearchPath::SystemThenPublic,
                 };
             }
+            "timezone" => {
+                let found = Zone::from_setting(value).ok().flatten();
+                self.style.zone = found.map_or(Zone::UTC, |(zone, _)| zone);
+            }
+            "datestyle" => {
+                self.style.date_order = match value {
+                    "ISO, DMY" => DateOrder::DayFirst,
+                    "ISO, YMD" => DateOrder::YearFirst,
+                    _ => DateOrder::MonthFirst,
+                };
+            }
+            "intervalstyle" => {
+                self.style.intervals = match value {
+                    "postgres_verbose" => IntervalStyle::Verbose,
+                    "sql_standard" => IntervalStyle::Standard,
+                    "iso_8601" => IntervalStyle::Iso,
+                    _ => IntervalStyle::Postgres,
+                };
+            }
+            "extra_float_digits" => self.style.extra_float_digits = value.parse().unwrap_or(1),
+            "bytea_output" => self.style.escapes_bytes = value == "escape",
             "client_min_messages" => {
                 self.least_message = match value {
                     "error" => Level::Error,
@@ -166,6 +190,7 @@ impl Settings {
             lock_timeout: None,
             path: SearchPath::default(),
             least_message: Level::Notice,
+            style: Style::DEFAULT,
         });
         let (mut options, mut others) = (Vec::new(), Vec::new());
         for (name, value) in parameters {

@@ -1,34 +1,58 @@
 //! The key encoding: the bytes of two keys compare as their values do.
 //!
-//! No part's encoding is a prefix of another's, so a composite key is its parts end to end.
+//! No part's encoding is a prefix of another's, so a composite key is its parts end to end. Values
+//! that SQL holds equal, such as `1.0` and `1.00`, have equal bytes. So the same bytes serve to hash
+//! and to group by, and a key cannot be decoded.
 
-use crate::types::{Kind, Value, trim_padding};
+use crate::types::{Kind, Value, numeric, trim_padding};
 
 /// Appends a value that is not NULL and is within its type's bounds.
 ///
 /// An integer is big-endian at its type's width, with the sign bit flipped. A string ends with a
-/// zero byte, which it cannot contain.
+/// zero byte, which it cannot contain. Trailing spaces of a `char` do not count.
 #[inline]
 pub(crate) fn put(value: &Value<'_>, kind: Kind, out: &mut Vec<u8>) {
     match (value, kind) {
         (Value::Int(value), Kind::Bool) => out.push(*value as u8),
         (Value::Int(value), Kind::Int2) => out.extend((*value as i16 ^ i16::MIN).to_be_bytes()),
-        (Value::Int(value), Kind::Int4) => out.extend((*value as i32 ^ i32::MIN).to_be_bytes()),
+        (Value::Int(value), Kind::Int4 | Kind::Date) => {
+            out.extend((*value as i32 ^ i32::MIN).to_be_bytes());
+        }
         (Value::Int(value), _) => out.extend((value ^ i64::MIN).to_be_bytes()),
-        _ => {
-            out.extend_from_slice(value.as_bytes());
+        (Value::Bytes(text), _) if kind != Kind::Bytea => {
+            out.extend_from_slice(if kind == Kind::Bpchar { trim_padding(text) } else { text });
             out.push(0);
         }
+        _ => put_other(value, out),
     }
 }
 
-/// Appends the value of a column. Trailing spaces of a `char` do not count.
+#[inline(never)]
+fn put_other(value: &Value<'_>, out: &mut Vec<u8>) {
+    match value {
+        Value::Null | Value::Int(_) => unreachable!("callers handle these"),
+        // 0 and 1 become `1 1` and `1 2`, which frees the zero byte to end the part.
+        Value::Bytes(bytes) => {
+            for &byte in bytes.iter() {
+                if byte < 2 { out.extend([1, byte + 1]) } else { out.push(byte) }
+            }
+            out.push(0);
+        }
+        // A `real` takes eight bytes too, so that any `double precision` can bound a range of them.
+        Value::Float(float) => {
+            let bits = if float.is_nan() { i64::MAX } else { (float + 0.0).to_bits() as i64 };
+            out.extend((bits ^ (bits >> 63 | i64::MIN)).to_be_bytes());
+        }
+        Value::Decimal(_) | Value::Numeric(_) => numeric::put_key(value, out),
+        Value::Interval(interval) => out.extend((interval.span() ^ i128::MIN).to_be_bytes()),
+        Value::Uuid(uuid) => out.extend_from_slice(uuid),
+    }
+}
+
+/// The same as [`put`].
 #[inline]
 pub(crate) fn put_column(value: &Value<'_>, kind: Kind, out: &mut Vec<u8>) {
-    match kind {
-        Kind::Bpchar => put(&Value::bytes(trim_padding(value.as_bytes())), kind, out),
-        _ => put(value, kind, out),
-    }
+    put(value, kind, out);
 }
 
 /// Appends any value, after a byte that places NULL. A descending part has its bits inverted.

@@ -6,7 +6,8 @@
 
 use super::varint;
 use crate::error::Result;
-use crate::types::{Category, Kind, Type, Value, trim_padding};
+use crate::types::time::Interval;
+use crate::types::{Kind, Repr, Type, Value, numeric, trim_padding};
 
 /// The bytes of a field, or `None` for NULL.
 pub(crate) type Field<'a> = Option<&'a [u8]>;
@@ -35,7 +36,43 @@ pub(crate) fn put_value(value: &Value<'_>, out: &mut Vec<u8>) {
             out.truncate(out.len() - 8 + length);
         }
         Value::Bytes(bytes) => put_field(Some(bytes), out),
+        Value::Decimal(decimal) => {
+            let (bytes, length) = decimal.stored();
+            out.push(length as u8 + 1);
+            out.extend_from_slice(&bytes);
+            out.truncate(out.len() - bytes.len() + length);
+        }
+        Value::Numeric(bytes) => put_field(Some(bytes), out),
+        Value::Float(float) if f64::from(*float as f32).to_bits() == float.to_bits() => {
+            put_field(Some(&(*float as f32).to_le_bytes()), out);
+        }
+        Value::Float(float) => put_field(Some(&float.to_le_bytes()), out),
+        Value::Interval(interval) => put_field(Some(&interval.to_bytes()), out),
+        Value::Uuid(uuid) => put_field(Some(uuid), out),
     }
+}
+
+/// Appends a value after a byte that says how to read it, for [`take_tagged`]. This is for
+/// temporary data, and is not a lasting format.
+#[inline]
+pub(crate) fn put_tagged(value: &Value<'_>, out: &mut Vec<u8>) {
+    out.push(match value {
+        Value::Null | Value::Int(_) => Repr::Int,
+        Value::Bytes(_) => Repr::Bytes,
+        Value::Float(_) => Repr::Float,
+        Value::Decimal(_) | Value::Numeric(_) => Repr::Numeric,
+        Value::Interval(_) => Repr::Interval,
+        Value::Uuid(_) => Repr::Uuid,
+    } as u8);
+    put_value(value, out);
+}
+
+#[inline]
+pub(crate) fn take_tagged<'a>(saved: &mut &'a [u8]) -> Result<Value<'a>> {
+    use Repr::*;
+    let tag = varint::take(saved)? as usize;
+    let repr = [Int, Bytes, Float, Numeric, Interval, Uuid].get(tag).ok_or_else(varint::malformed);
+    Ok(decode(take(saved)?, *repr?))
 }
 
 #[inline]
@@ -64,15 +101,29 @@ pub(crate) fn nth(mut row: &[u8], position: usize) -> Result<Field<'_>> {
 /// The value of a field. A `char(n)` still lacks its padding.
 #[inline]
 pub(crate) fn value(field: Field<'_>, kind: Kind) -> Value<'_> {
-    match field {
-        None => Value::Null,
-        Some(bytes) if kind.category() == Category::String => Value::bytes(bytes),
-        Some(bytes) => Value::Int(integer(bytes)),
+    decode(field, kind.repr())
+}
+
+#[inline]
+fn decode(field: Field<'_>, repr: Repr) -> Value<'_> {
+    let Some(bytes) = field else { return Value::Null };
+    match repr {
+        Repr::Int => Value::Int(integer(bytes)),
+        Repr::Bytes => Value::bytes(bytes),
+        Repr::Numeric => numeric::from_stored(bytes),
+        Repr::Float => Value::Float(match bytes.try_into() {
+            Ok(single) => f32::from_le_bytes(single).into(),
+            Err(_) => f64::from_le_bytes(bytes.try_into().unwrap_or_default()),
+        }),
+        Repr::Interval => {
+            Value::Interval(Interval::from_bytes(bytes.try_into().unwrap_or_default()))
+        }
+        Repr::Uuid => Value::Uuid(bytes.try_into().unwrap_or_default()),
     }
 }
 
 #[inline]
-pub(crate) fn integer(bytes: &[u8]) -> i64 {
+fn integer(bytes: &[u8]) -> i64 {
     let sign = bytes.last().map_or(0, |&last| i64::from(last as i8) >> 63);
     bytes.iter().rev().fold(sign, |value, &byte| value << 8 | i64::from(byte))
 }

@@ -186,7 +186,7 @@ impl<'a> Cursor<'a> {
     pub fn option_value(&mut self) -> Result<String> {
         let sign = if !self.eat("+") && self.eat("-") { "-" } else { "" };
         match self.kind(self.next) {
-            Some(TokenKind::Int4 | TokenKind::Int8 | TokenKind::Number) => {
+            Some(TokenKind::Int4 | TokenKind::Int8 | TokenKind::Decimal | TokenKind::Number) => {
                 self.next += 1;
                 Ok(format!("{sign}{}", self.spelling(self.next - 1)))
             }

@@ -11,6 +11,7 @@ use sqlparser::tokenizer::{self as theirs, Location, Span, TokenWithSpan};
 
 use super::ast::{Expr, Select};
 use super::cursor::Cursor;
+use super::lower_function::NAMED_OPERATORS;
 use super::{TokenKind, keywords, literal};
 use crate::error::{Error, Result, error, unsupported};
 use crate::known;
@@ -219,7 +220,7 @@ impl Cursor<'_> {
             }
             TokenKind::Word => self.convert_word(at),
             TokenKind::QuotedWord => T::make_word(&literal::identifier(spelling), Some('"')),
-            TokenKind::Int4 | TokenKind::Int8 | TokenKind::Number => {
+            TokenKind::Int4 | TokenKind::Int8 | TokenKind::Decimal | TokenKind::Number => {
                 T::Number(spelling.into(), false)
             }
             TokenKind::String => T::SingleQuotedString(String::new()),
@@ -242,6 +243,10 @@ impl Cursor<'_> {
                 "/" => T::Div,
                 "%" => T::Mod,
                 "||" => T::StringConcat,
+                "^" => T::Caret,
+                symbol if NAMED_OPERATORS.contains(&symbol) => {
+                    T::CustomBinaryOperator(symbol.into())
+                }
                 _ => return Err(self.foreign_symbol(at).at(self.offset(at))),
             },
         };
@@ -264,8 +269,10 @@ impl Cursor<'_> {
         let types_a_string = self.kind(at + 1) == Some(TokenKind::String) && known::is_type(&value);
         let keyword = match value.as_str() {
             // The parser cannot read these as the names of columns.
-            "interval" => false,
-            "exists" | "trim" => self.spells(at + 1, "("),
+            "interval" => self.has_interval_fields(at),
+            "exists" | "trim" | "extract" | "substring" | "overlay" => self.spells(at + 1, "("),
+            // As a plain word, the field keeps its place in the text.
+            _ if at >= 2 && self.spells(at - 2, "extract (") => false,
             word => keywords::class(word).is_some(),
         };
         if !self.follows(at, ".") && (keyword || types_a_string) {

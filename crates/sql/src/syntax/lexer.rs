@@ -19,7 +19,9 @@ pub(crate) enum TokenKind {
     Int4,
     /// An integer whose type is `bigint`, with or without a minus sign before it.
     Int8,
-    /// Any other number.
+    /// A number with a point or an exponent.
+    Decimal,
+    /// Any other integer.
     Number,
     /// `'text'`, `E'text'` or `$tag$text$tag$`.
     String,
@@ -58,7 +60,10 @@ impl Token {
     /// Whether another token of the same kind would give the statement the same shape and types.
     #[inline]
     pub fn is_literal(self) -> bool {
-        matches!(self.kind, TokenKind::Int4 | TokenKind::Int8 | TokenKind::String)
+        matches!(
+            self.kind,
+            TokenKind::Int4 | TokenKind::Int8 | TokenKind::Decimal | TokenKind::String
+        )
     }
 }
 
@@ -198,7 +203,7 @@ fn number(text: &[u8]) -> Option<(TokenKind, usize)> {
         [b'e' | b'E', b'+' | b'-', b'0'..=b'9', ..] => end = digits(end + 2)?,
         _ => {}
     }
-    (!text.get(end).is_some_and(|&byte| in_word(byte))).then_some((TokenKind::Number, end))
+    (!text.get(end).is_some_and(|&byte| in_word(byte))).then_some((TokenKind::Decimal, end))
 }
 
 /// The length of the quoted part at the start of `text`, with its quotes.

@@ -7,12 +7,13 @@ use super::ast::{Arithmetic, Comparison, Expr, ExprKind, Ident, Operator};
 use super::cursor::{Cursor, qualified};
 use super::grammar::{index, too_deep};
 use super::keywords::{self, Class};
+use super::lower_function::{NAMED_OPERATORS, builtin, is_power};
 use super::{TokenKind, literal};
 use crate::error::{Error, Offset, Result, error, unsupported};
-use crate::types::{Type, parse_digits};
+use crate::types::{Kind, Type, parse_digits};
 
 /// The deepest expression. Evaluating one recurses on the caller's stack.
-const MAX_DEPTH: usize = 500;
+pub(super) const MAX_DEPTH: usize = 500;
 /// The protocol counts parameters in 16 bits.
 const MAX_PARAMETERS: u64 = 65_535;
 
@@ -21,10 +22,13 @@ impl Cursor<'_> {
     pub fn leaf(&mut self, index: usize) -> Result<Option<Expr>> {
         let (spelling, at) = (self.spelling(index), self.offset(index));
         let kind = match self.kind(index) {
-            Some(TokenKind::Int4 | TokenKind::Int8 | TokenKind::Number) => {
-                let digits = parse_digits(spelling.as_bytes());
-                let digits = digits.ok_or_else(|| unsupported!("type numeric").at(at))?;
-                ExprKind::Integer { digits, negative: false }
+            Some(TokenKind::Int4 | TokenKind::Int8 | TokenKind::Decimal | TokenKind::Number) => {
+                match parse_digits(spelling.as_bytes()) {
+                    Some(digits) if digits < u64::MAX => {
+                        ExprKind::Integer { digits, negative: false }
+                    }
+                    _ => ExprKind::Numeric { text: spelling.into(), negative: false },
+                }
             }
             Some(TokenKind::String) => {
                 ExprKind::String(literal::string(spelling).map_err(|e| e.at(at))?.into_owned())
@@ -93,6 +97,7 @@ impl Cursor<'_> {
             E::Value(value) => self.lower_value(&value)?,
             E::Identifier(name) => self.lower_column(&[name])?,
             E::CompoundIdentifier(parts) => self.lower_column(&parts)?,
+            power if is_power(&power) => self.lower_power(power)?,
             E::UnaryOp { op, expr } => self.lower_unary(op, *expr)?,
             E::BinaryOp { left, op: op @ (Op::And | Op::Or), right } => {
                 self.lower_junction(*left, &op, *right)?
@@ -148,7 +153,7 @@ impl Cursor<'_> {
                 Expr { at: operand.at, kind: ExprKind::Cast(operand, ty) }
             }
             E::Function(function) => self.lower_call(function)?,
-            other => return Err(refusal(&other)),
+            other => self.lower_special(other)?,
         };
         Ok(match negated {
             true => Expr { at: lowered.at, kind: ExprKind::Not(Box::new(lowered)) },
@@ -195,6 +200,9 @@ impl Cursor<'_> {
             (UnaryOperator::Minus, &ExprKind::Integer { digits, negative }) => {
                 ExprKind::Integer { digits, negative: !negative }
             }
+            (UnaryOperator::Minus, ExprKind::Numeric { text, negative }) => {
+                ExprKind::Numeric { text: text.clone(), negative: !negative }
+            }
             (UnaryOperator::Minus, _) => ExprKind::Sign { negative: true, operand },
             (UnaryOperator::Plus, _) => ExprKind::Sign { negative: false, operand },
             _ => return Err(unsupported!("operator {op}").at(at)),
@@ -232,7 +240,7 @@ impl Cursor<'_> {
     }
 
     /// The tree has no span for an operator, so this looks for it between the operands.
-    fn operator_between(&self, left: Offset, right: Offset, op: Operator) -> usize {
+    pub fn operator_between(&self, left: Offset, right: Offset, op: Operator) -> usize {
         let [left, right] = [left, right].map(|at| self.tokens.partition_point(|t| t.start < at));
         let is_it = |&at: &usize| self.spelling(at) == op.symbol() || self.spelling(at) == "!=";
         (left..right).rev().find(is_it).unwrap_or(left)
@@ -299,10 +307,17 @@ impl Cursor<'_> {
                 let name = if word == "localtimestamp" { "timestamp" } else { "timestamptz" };
                 ExprKind::Now(Type::named(name, precision.map(|digits| digits.min(6) as i64))?)
             }
+            (Some("current_date"), _) if bare => ExprKind::Now(Kind::Date.into()),
+            (Some("nullif"), Some(pair)) if pair.len() == 2 => builtin("nullif", pair, at),
+            (Some(word @ ("greatest" | "least")), Some(all)) if !all.is_empty() => {
+                builtin(word, all, at)
+            }
             (Some("coalesce"), Some(arguments)) if !arguments.is_empty() => {
                 ExprKind::Coalesce(arguments)
             }
-            (Some("coalesce"), _) => return Err(self.unexpected_at(start + 2)),
+            (Some("coalesce" | "nullif" | "greatest" | "least" | "position"), _) => {
+                return Err(self.unexpected_at(start + 2));
+            }
             (Some(word), _)
                 if is_session_keyword(word) || keywords::class(word) == Some(Class::ColumnName) =>
             {
@@ -337,7 +352,12 @@ impl Cursor<'_> {
 /// Whether an operator has another of its level on the left, where the grammar forbids that.
 fn chains(expr: &E) -> bool {
     match expr {
-        E::Between { expr, .. } | E::In { expr, .. } => matches!(**expr, E::Between { .. }),
+        E::Between { expr, .. }
+        | E::In { expr, .. }
+        | E::Like { expr, .. }
+        | E::ILike { expr, .. } => {
+            matches!(**expr, E::Between { .. } | E::Like { .. } | E::ILike { .. })
+        }
         E::IsNull(left)
         | E::IsNotNull(left)
         | E::IsTrue(left)
@@ -375,18 +395,17 @@ fn operator(op: &Op) -> Option<Operator> {
         Op::Divide => Operator::Arithmetic(Arithmetic::Divide),
         Op::Modulo => Operator::Arithmetic(Arithmetic::Remainder),
         Op::StringConcat => Operator::Concat,
+        Op::Custom(symbol) => Operator::Named(NAMED_OPERATORS.into_iter().find(|s| s == symbol)?),
         _ => return None,
     })
 }
 
 /// Names the feature that an expression needs. What has no name here is not PostgreSQL's.
-fn refusal(expr: &E) -> Error {
+pub(super) fn refusal(expr: &E) -> Error {
     let feature = match expr {
         E::Subquery(_) | E::Exists { .. } | E::In { target: theirs::InTarget::Subquery(_), .. } => {
             "subqueries"
         }
-        E::Like { .. } => "LIKE",
-        E::ILike { .. } => "ILIKE",
         E::SimilarTo { .. } => "SIMILAR TO",
         E::AnyOp { .. } => "ANY",
         E::AllOp { .. } => "ALL",
@@ -394,14 +413,7 @@ fn refusal(expr: &E) -> Error {
         E::Tuple(_) => "row constructors",
         E::CompoundFieldAccess { .. } => "composite values",
         E::QualifiedWildcard(..) => "whole-row references",
-        E::Interval(_) => "type interval",
         E::Collate { .. } => "COLLATE",
-        E::AtTimeZone { .. } => "AT TIME ZONE",
-        E::Extract { .. } => "EXTRACT",
-        E::Position { .. } => "POSITION",
-        E::Substring { .. } => "SUBSTRING",
-        E::Trim { .. } => "TRIM",
-        E::Overlay { .. } => "OVERLAY",
         E::IsJson { .. } => "IS JSON",
         E::IsNormalized { .. } => "IS NORMALIZED",
         _ => return error!(SYNTAX_ERROR, "syntax error in an expression"),

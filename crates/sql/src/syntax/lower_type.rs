@@ -1,10 +1,11 @@
 //! Turns `sqlparser`'s type names into ours.
 
-use sqlparser::ast::{CharacterLength, DataType, TimezoneInfo};
+use sqlparser::ast::{CharacterLength, DataType, ExactNumberInfo, IntervalFields, TimezoneInfo};
 
 use super::cursor::{Cursor, qualified};
 use crate::error::{Result, error, unsupported};
-use crate::types::Type;
+use crate::types::time::{Fields, Unit};
+use crate::types::{Kind, Type};
 
 impl Cursor<'_> {
     pub fn lower_type(&self, ty: &DataType) -> Result<Type> {
@@ -23,6 +24,33 @@ impl Cursor<'_> {
                 Type::named("int4", n.map(number))
             }
             DataType::BigInt(n) | DataType::Int8(n) => Type::named("int8", n.map(number)),
+            DataType::Real | DataType::Float4 => Ok(Kind::Float4.into()),
+            DataType::DoublePrecision | DataType::Float8 => Ok(Kind::Float8.into()),
+            DataType::Float(bits) => match bits {
+                ExactNumberInfo::Precision(1..=24) => Ok(Kind::Float4.into()),
+                ExactNumberInfo::Precision(25..=53) | ExactNumberInfo::None => {
+                    Ok(Kind::Float8.into())
+                }
+                ExactNumberInfo::Precision(_) => Err(error!(
+                    INVALID_PARAMETER_VALUE,
+                    "precision for type float must be between 1 and 53 bits"
+                )),
+                _ => Err(error!(SYNTAX_ERROR, "syntax error in the precision of a float")),
+            },
+            DataType::Numeric(digits) | DataType::Decimal(digits) | DataType::Dec(digits) => {
+                match *digits {
+                    ExactNumberInfo::None => Ok(Kind::Numeric.into()),
+                    ExactNumberInfo::Precision(precision) => Type::numeric(number(precision), 0),
+                    ExactNumberInfo::PrecisionAndScale(precision, scale) => {
+                        Type::numeric(number(precision), scale)
+                    }
+                }
+            }
+            DataType::Double(_) => Type::named("double", None),
+            DataType::Bytea => Ok(Kind::Bytea.into()),
+            DataType::Uuid => Ok(Kind::Uuid.into()),
+            DataType::Date => Ok(Kind::Date.into()),
+            DataType::Interval { fields, precision } => interval(fields.as_ref(), *precision),
             DataType::Text => Type::named("text", None),
             DataType::Regclass => Type::named("regclass", None),
             DataType::Char(n) | DataType::Character(n) => {
@@ -47,13 +75,51 @@ impl Cursor<'_> {
                 let plain = Type::named(&name.name, None)?;
                 match &modifiers[..] {
                     [] => Ok(plain),
+                    [only]
+                        if let (Kind::Interval, Ok(n)) = (plain.kind, only.to_string().parse()) =>
+                    {
+                        interval(None, Some(n))
+                    }
                     [only] if let Ok(n) = only.to_string().parse() => {
                         Type::named(&name.name, Some(n))
+                    }
+                    [precision, scale]
+                        if plain.kind == Kind::Numeric
+                            && let [Ok(precision), Ok(scale)] =
+                                [precision, scale].map(|n| n.to_string().parse()) =>
+                    {
+                        Type::numeric(precision, scale)
                     }
                     _ => Err(error!(INVALID_PARAMETER_VALUE, "invalid type modifier")),
                 }
             }
             other => Err(unsupported!("type {}", other.to_string().to_lowercase())),
         }
+    }
+}
+
+fn interval(fields: Option<&IntervalFields>, precision: Option<u64>) -> Result<Type> {
+    use Unit::{Day, Hour, Minute, Month, Second, Year};
+    let (first, last) = match fields {
+        None => return Ok(Type::interval(Fields::ALL, precision)),
+        Some(IntervalFields::Year) => (Year, Year),
+        Some(IntervalFields::Month) => (Month, Month),
+        Some(IntervalFields::Day) => (Day, Day),
+        Some(IntervalFields::Hour) => (Hour, Hour),
+        Some(IntervalFields::Minute) => (Minute, Minute),
+        Some(IntervalFields::Second) => (Second, Second),
+        Some(IntervalFields::YearToMonth) => (Year, Month),
+        Some(IntervalFields::DayToHour) => (Day, Hour),
+        Some(IntervalFields::DayToMinute) => (Day, Minute),
+        Some(IntervalFields::DayToSecond) => (Day, Second),
+        Some(IntervalFields::HourToMinute) => (Hour, Minute),
+        Some(IntervalFields::HourToSecond) => (Hour, Second),
+        Some(IntervalFields::MinuteToSecond) => (Minute, Second),
+    };
+    match Fields::between(first, last) {
+        Some(fields) if precision.is_none() || last == Second => {
+            Ok(Type::interval(fields, precision))
+        }
+        _ => Err(error!(SYNTAX_ERROR, "syntax error: only an interval's seconds have a precision")),
     }
 }

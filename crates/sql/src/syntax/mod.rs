@@ -12,6 +12,7 @@ mod keywords;
 mod lexer;
 pub(crate) mod literal;
 mod lower_expr;
+mod lower_function;
 mod lower_query;
 mod lower_type;
 mod modify;

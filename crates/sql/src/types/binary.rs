@@ -1,7 +1,8 @@
-//! The binary form of each type: big-endian integers, and strings as they are.
+//! The binary form of each type: big-endian numbers, and strings as they are.
 
-use super::{Kind, MAX_NAME_LEN, Value, parse, timestamp, utf8};
-use crate::error::{Result, error};
+use super::time::{self, Interval};
+use super::{Kind, MAX_NAME_LEN, Style, Value, numeric, parse, utf8};
+use crate::error::{Error, Result, error};
 
 /// Reads a value that fills `bytes`.
 #[inline]
@@ -12,15 +13,26 @@ pub(crate) fn receive(kind: Kind, bytes: &[u8]) -> Result<Value<'_>> {
         Kind::Int4 => i32::from_be_bytes(exactly(bytes)?).into(),
         Kind::Int8 => i64::from_be_bytes(exactly(bytes)?),
         Kind::Oid | Kind::RegClass => u32::from_be_bytes(exactly(bytes)?).into(),
-        Kind::Timestamp | Kind::TimestampTz => {
-            timestamp::checked(i64::from_be_bytes(exactly(bytes)?))?
-        }
+        Kind::Timestamp | Kind::TimestampTz => match i64::from_be_bytes(exactly(bytes)?) {
+            infinite @ (i64::MIN | i64::MAX) => infinite,
+            finite => time::timestamp(Some(finite))?,
+        },
+        Kind::Date => match i32::from_be_bytes(exactly(bytes)?) {
+            infinite @ (i32::MIN | i32::MAX) => infinite.into(),
+            finite => time::date(finite.into())?,
+        },
+        Kind::Float4 => return Ok(Value::Float(f32::from_be_bytes(exactly(bytes)?).into())),
+        Kind::Float8 => return Ok(Value::Float(f64::from_be_bytes(exactly(bytes)?))),
+        Kind::Numeric => return numeric::receive(bytes),
+        Kind::Bytea => return Ok(Value::bytes(bytes)),
+        Kind::Uuid => return Ok(Value::Uuid(exactly(bytes)?)),
+        Kind::Interval => return Ok(Value::Interval(Interval::from_bytes(exactly(bytes)?))),
         Kind::Char if exactly(bytes)? == [0] => return Ok(Value::bytes(&[])),
         Kind::Name if bytes.len() > MAX_NAME_LEN => {
             return Err(error!(NAME_TOO_LONG, "identifier too long"));
         }
         Kind::Text | Kind::Varchar | Kind::Bpchar | Kind::Name | Kind::Char => {
-            return parse(kind, utf8(bytes)?);
+            return parse(kind, utf8(bytes)?, &Style::DEFAULT);
         }
     }))
 }
@@ -35,16 +47,24 @@ pub(crate) fn send(kind: Kind, value: &Value<'_>, out: &mut Vec<u8>) {
         }
         Value::Bytes(bytes) if kind == Kind::Char && bytes.is_empty() => out.push(0),
         Value::Bytes(bytes) => out.extend_from_slice(bytes),
+        Value::Float(value) if kind == Kind::Float4 => out.extend((*value as f32).to_be_bytes()),
+        Value::Float(value) => out.extend(value.to_be_bytes()),
+        Value::Decimal(_) | Value::Numeric(_) => numeric::send(value, out),
+        Value::Interval(value) => out.extend(value.to_bytes()),
+        Value::Uuid(value) => out.extend_from_slice(value),
     }
 }
 
 #[inline]
 fn exactly<const N: usize>(bytes: &[u8]) -> Result<[u8; N]> {
-    bytes.try_into().map_err(|_| {
-        if bytes.len() < N {
-            error!(PROTOCOL_VIOLATION, "insufficient data left in message")
-        } else {
-            error!(INVALID_BINARY, "incorrect binary data format")
-        }
-    })
+    bytes.try_into().map_err(|_| wrong_length(bytes.len(), N))
+}
+
+#[cold]
+pub(super) fn wrong_length(found: usize, expected: usize) -> Error {
+    if found < expected {
+        error!(PROTOCOL_VIOLATION, "insufficient data left in message")
+    } else {
+        error!(INVALID_BINARY, "incorrect binary data format")
+    }
 }

@@ -1,25 +1,30 @@
 //! SQL's types, their values, and the conversions between them.
 
 mod binary;
+pub(crate) mod bytea;
 mod cast;
+pub(crate) mod float;
+mod modifier;
+pub(crate) mod numeric;
+#[cfg(test)]
+mod properties;
+mod style;
 mod text;
-mod timestamp;
+pub(crate) mod time;
 mod value;
 
 pub(crate) use binary::{receive, send};
 pub(crate) use cast::{Cast, Coercion, fit, trim_padding};
-pub(crate) use text::{display, parse, parse_bool, parse_digits, print, utf8};
-pub(crate) use timestamp::now;
-pub(crate) use value::Value;
+pub(crate) use modifier::Type;
+pub(crate) use style::{DateOrder, IntervalStyle, Style};
+pub(crate) use text::{append, display, parse, parse_bool, parse_digits, parse_fixed, print, utf8};
+pub(crate) use time::now;
+pub(crate) use value::{Repr, Value};
 
-use crate::error::{Result, error, unsupported};
-use crate::known;
+use crate::error::{Error, Result, error};
 
 /// The longest identifier and the longest `name`, in bytes.
 pub(crate) const MAX_NAME_LEN: usize = 63;
-
-/// The largest `n` of `char(n)` and `varchar(n)`.
-const MAX_STRING_MODIFIER: i64 = 10_485_760;
 
 /// A type without its length or precision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +45,13 @@ pub(crate) enum Kind {
     Name,
     /// `"char"`: one byte.
     Char,
+    Float4,
+    Float8,
+    Numeric,
+    Bytea,
+    Uuid,
+    Date,
+    Interval,
 }
 
 /// Types of one category can meet in a comparison or in the arms of a `CASE`.
@@ -49,6 +61,9 @@ pub(crate) enum Category {
     Number,
     String,
     Time,
+    Span,
+    /// Types that meet only themselves.
+    Other,
     Internal,
 }
 
@@ -58,17 +73,19 @@ struct Facts {
     oid: u32,
     size: i16,
     category: Category,
+    repr: Repr,
     catalog_name: &'static str,
     sql_name: &'static str,
 }
 
 macro_rules! facts {
-    ($($kind:ident $oid:literal, $size:literal, $category:ident, $catalog:literal, $sql:literal;)+) => {
+    ($($kind:ident $oid:literal, $size:literal, $category:ident, $repr:ident, $catalog:literal, $sql:literal;)+) => {
         [$(Facts {
             kind: Kind::$kind,
             oid: $oid,
             size: $size,
             category: Category::$category,
+            repr: Repr::$repr,
             catalog_name: $catalog,
             sql_name: $sql,
         }),+]
@@ -76,20 +93,27 @@ macro_rules! facts {
 }
 
 /// In the order of [`Kind`].
-static FACTS: [Facts; 13] = facts! {
-    Bool 16, 1, Bool, "bool", "boolean";
-    Int2 21, 2, Number, "int2", "smallint";
-    Int4 23, 4, Number, "int4", "integer";
-    Int8 20, 8, Number, "int8", "bigint";
-    Text 25, -1, String, "text", "text";
-    Varchar 1043, -1, String, "varchar", "character varying";
-    Bpchar 1042, -1, String, "bpchar", "character";
-    Timestamp 1114, 8, Time, "timestamp", "timestamp without time zone";
-    TimestampTz 1184, 8, Time, "timestamptz", "timestamp with time zone";
-    Oid 26, 4, Number, "oid", "oid";
-    RegClass 2205, 4, Number, "regclass", "regclass";
-    Name 19, 64, String, "name", "name";
-    Char 18, 1, Internal, "char", "\"char\"";
+static FACTS: [Facts; 20] = facts! {
+    Bool 16, 1, Bool, Int, "bool", "boolean";
+    Int2 21, 2, Number, Int, "int2", "smallint";
+    Int4 23, 4, Number, Int, "int4", "integer";
+    Int8 20, 8, Number, Int, "int8", "bigint";
+    Text 25, -1, String, Bytes, "text", "text";
+    Varchar 1043, -1, String, Bytes, "varchar", "character varying";
+    Bpchar 1042, -1, String, Bytes, "bpchar", "character";
+    Timestamp 1114, 8, Time, Int, "timestamp", "timestamp without time zone";
+    TimestampTz 1184, 8, Time, Int, "timestamptz", "timestamp with time zone";
+    Oid 26, 4, Number, Int, "oid", "oid";
+    RegClass 2205, 4, Number, Int, "regclass", "regclass";
+    Name 19, 64, String, Bytes, "name", "name";
+    Char 18, 1, Internal, Bytes, "char", "\"char\"";
+    Float4 700, 4, Number, Float, "float4", "real";
+    Float8 701, 8, Number, Float, "float8", "double precision";
+    Numeric 1700, -1, Number, Numeric, "numeric", "numeric";
+    Bytea 17, -1, Other, Bytes, "bytea", "bytea";
+    Uuid 2950, 16, Other, Uuid, "uuid", "uuid";
+    Date 1082, 4, Time, Int, "date", "date";
+    Interval 1186, 16, Span, Interval, "interval", "interval";
 };
 
 impl Kind {
@@ -113,6 +137,11 @@ impl Kind {
         FACTS[self as usize].category
     }
 
+    #[inline]
+    pub fn repr(self) -> Repr {
+        FACTS[self as usize].repr
+    }
+
     pub fn catalog_name(self) -> &'static str {
         FACTS[self as usize].catalog_name
     }
@@ -125,6 +154,20 @@ impl Kind {
         matches!(self, Self::Int2 | Self::Int4 | Self::Int8)
     }
 
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::Float4 | Self::Float8)
+    }
+
+    /// Whether this type wins when several of its category would do.
+    pub fn is_preferred(self) -> bool {
+        use Kind::*;
+        matches!(self, Bool | Float8 | Oid | Text | TimestampTz | Interval)
+    }
+
+    pub fn converts_implicitly(self, to: Self) -> bool {
+        self == to || matches!(Cast::between(self, to), Some((Coercion::Implicit, _)))
+    }
+
     /// Whether a table's column can have this type.
     pub fn is_storable(self) -> bool {
         !matches!(self, Self::Oid | Self::RegClass | Self::Name | Self::Char)
@@ -134,7 +177,7 @@ impl Kind {
     pub fn bounds(self) -> (i64, i64) {
         match self {
             Self::Int2 => (i16::MIN.into(), i16::MAX.into()),
-            Self::Int4 => (i32::MIN.into(), i32::MAX.into()),
+            Self::Int4 | Self::Date => (i32::MIN.into(), i32::MAX.into()),
             Self::Oid | Self::RegClass => (0, u32::MAX.into()),
             _ => (i64::MIN, i64::MAX),
         }
@@ -150,60 +193,7 @@ impl Kind {
     }
 }
 
-/// A type with its modifier.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Type {
-    pub kind: Kind,
-    /// The length of a string in characters, or the digits of a timestamp after the point.
-    pub modifier: Option<u32>,
-}
-
-impl From<Kind> for Type {
-    fn from(kind: Kind) -> Self {
-        Self { kind, modifier: None }
-    }
-}
-
-impl Type {
-    /// Looks a type up by its name in `pg_type`.
-    pub fn named(name: &str, modifier: Option<i64>) -> Result<Self> {
-        let Some(kind) = Kind::from_catalog_name(name) else {
-            let serial = name.contains("serial") && {
-                let size = name.replacen("serial", "", 1);
-                matches!(size.as_str(), "" | "small" | "big" | "2" | "4" | "8")
-            };
-            return Err(if serial || known::is_type(name) || known::is_relation(name) {
-                unsupported!("type {name}")
-            } else {
-                error!(UNDEFINED_OBJECT, "type \"{name}\" does not exist")
-            });
-        };
-        let modifier = match (kind, modifier) {
-            (_, None) => None,
-            (Kind::Varchar | Kind::Bpchar, Some(n @ 1..=MAX_STRING_MODIFIER)) => Some(n as u32),
-            (Kind::Timestamp | Kind::TimestampTz, Some(n @ 0..)) => Some(n.min(6) as u32),
-            (Kind::Varchar | Kind::Bpchar, Some(_)) => {
-                return Err(error!(
-                    INVALID_PARAMETER_VALUE,
-                    "length for type {name} must be between 1 and {MAX_STRING_MODIFIER}"
-                ));
-            }
-            (_, Some(_)) => {
-                return Err(error!(
-                    SYNTAX_ERROR,
-                    "type modifier is not allowed for type \"{name}\""
-                ));
-            }
-        };
-        Ok(Self { kind, modifier })
-    }
-
-    /// PostgreSQL's `atttypmod`, which for strings counts a four-byte header.
-    pub fn wire_modifier(self) -> i32 {
-        match (self.modifier, self.kind.category()) {
-            (None, _) => -1,
-            (Some(length), Category::String) => length as i32 + 4,
-            (Some(precision), _) => precision as i32,
-        }
-    }
+#[cold]
+pub(crate) fn division_by_zero() -> Error {
+    error!(DIVISION_BY_ZERO, "division by zero")
 }

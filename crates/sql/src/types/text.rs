@@ -1,6 +1,6 @@
 //! The text form of each type.
 
-use super::{Kind, MAX_NAME_LEN, Value, timestamp};
+use super::{Category, Kind, MAX_NAME_LEN, Style, Type, Value, bytea, float, numeric, time};
 use crate::error::{Error, Result, error, unsupported};
 
 /// Checks that bytes from a client are text: UTF-8 with no zero byte.
@@ -14,14 +14,22 @@ pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
     Err(error!(INVALID_ENCODING, "invalid byte sequence for encoding \"UTF8\": 0x{bad:02x}"))
 }
 
-/// Reads a value. A `regclass` stays a string, until the session looks the name up.
+/// Reads a value. A `regclass` stays a string, until the session looks the name up. The modifier
+/// is not applied: it only tells an interval the unit of a bare number.
 #[inline]
-pub(crate) fn parse(kind: Kind, text: &str) -> Result<Value<'_>> {
+pub(crate) fn parse<'a>(ty: impl Into<Type>, text: &'a str, style: &Style) -> Result<Value<'a>> {
+    let ty @ Type { kind, .. } = ty.into();
     Ok(match kind {
         Kind::Int2 | Kind::Int4 | Kind::Int8 => Value::Int(integer(kind, text, kind.bounds())?),
         Kind::Text | Kind::Varchar | Kind::Bpchar | Kind::RegClass => Value::bytes(text.as_bytes()),
         Kind::Bool => Value::bool(parse_bool(trim(text)).ok_or_else(|| invalid(kind, text))?),
-        Kind::Timestamp | Kind::TimestampTz => Value::Int(timestamp::parse(kind, trim(text))?),
+        Kind::Float4 | Kind::Float8 => Value::Float(float::parse(kind, text)?),
+        Kind::Numeric => numeric::parse(text)?,
+        Kind::Bytea => bytea::parse(text)?,
+        Kind::Uuid => Value::Uuid(bytea::parse_uuid(text).ok_or_else(|| invalid(kind, text))?),
+        Kind::Date | Kind::Timestamp | Kind::TimestampTz | Kind::Interval => {
+            time::parse(ty, text, &time::Session::new(style))?
+        }
         Kind::Name => Value::bytes(&text.as_bytes()[..text.floor_char_boundary(MAX_NAME_LEN)]),
         Kind::Oid => {
             // C's `strtoul` reads these, so a leading zero would mean octal.
@@ -40,21 +48,45 @@ pub(crate) fn parse(kind: Kind, text: &str) -> Result<Value<'_>> {
     })
 }
 
+/// Reads a value for a plan that sessions share. Returns `None` if the outcome depends on the
+/// session or on the time.
+pub(crate) fn parse_fixed(ty: Type, text: &str) -> Result<Option<Value<'_>>> {
+    if !matches!(ty.kind.category(), Category::Time | Category::Span) {
+        return parse(ty, text, &Style::DEFAULT).map(Some);
+    }
+    time::parse_fixed(ty, text).transpose()
+}
+
 /// Appends the text of a value that is not NULL.
 #[inline]
-pub(crate) fn print(kind: Kind, value: &Value<'_>, out: &mut Vec<u8>) {
+pub(crate) fn print(kind: Kind, value: &Value<'_>, style: &Style, out: &mut Vec<u8>) {
     match (value, kind) {
         (Value::Null, _) => {}
+        (Value::Bytes(bytes), Kind::Bytea) => bytea::print(bytes, style.escapes_bytes, out),
         (Value::Bytes(bytes), _) => out.extend_from_slice(bytes),
         (Value::Int(value), Kind::Bool) => out.push(if *value == 0 { b'f' } else { b't' }),
-        (Value::Int(value), Kind::Timestamp | Kind::TimestampTz) => {
-            timestamp::print(kind, *value, out);
+        (Value::Int(value), Kind::Date | Kind::Timestamp | Kind::TimestampTz) => {
+            time::print(kind, *value, style.zone, out);
         }
         (Value::Int(value), _) => {
             out.extend_from_slice(itoa::Buffer::new().format(*value).as_bytes());
         }
+        (Value::Float(value), _) => float::print(kind, *value, style.extra_float_digits, out),
+        (Value::Decimal(_) | Value::Numeric(_), _) => numeric::print(value, out),
+        (Value::Interval(value), _) => time::print_interval(*value, style.intervals, out),
+        (Value::Uuid(value), _) => bytea::print_uuid(value, out),
     }
 }
+
+/// Appends formatted text to a vector of bytes.
+macro_rules! append {
+    ($out:expr, $($format:tt)+) => {
+        std::io::Write::write_fmt(&mut *$out, format_args!($($format)+))
+            .expect("a vector takes any write")
+    };
+}
+
+pub(crate) use append;
 
 /// A value as an error message shows it.
 pub(crate) fn display(kind: Kind, value: &Value<'_>) -> String {
@@ -62,7 +94,8 @@ pub(crate) fn display(kind: Kind, value: &Value<'_>) -> String {
         return "null".into();
     }
     let mut bytes = Vec::new();
-    print(kind, &value.borrowed().truncated(value.as_bytes().len().min(72)), &mut bytes);
+    let start = value.borrowed().truncated(value.as_bytes().len().min(72));
+    print(kind, &start, &Style::DEFAULT, &mut bytes);
     let text = String::from_utf8_lossy(&bytes);
     match text.floor_char_boundary(64) {
         end if end < text.len() => format!("{}...", &text[..end]),
@@ -115,7 +148,14 @@ fn integer(kind: Kind, text: &str, (min, max): (i64, i64)) -> Result<i64> {
         [b'-', digits @ ..] => (-1, digits),
         [b'+', digits @ ..] | digits => (1, digits),
     };
-    let value = sign * i128::from(parse_digits(digits).ok_or_else(|| invalid(kind, text))?);
+    // PostgreSQL stops at a digit that is sure to overflow, before it sees what is wrong further on.
+    let overflows_first = || {
+        let leading = digits.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let start = parse_digits(&digits[..leading.saturating_sub(1)])?;
+        (kind.is_integer() && start > min.unsigned_abs() / 10).then_some(u64::MAX)
+    };
+    let size = parse_digits(digits).or_else(overflows_first).ok_or_else(|| invalid(kind, text))?;
+    let value = sign * i128::from(size);
     if !(min.into()..=max.into()).contains(&value) {
         let name = kind.sql_name();
         return Err(error!(OUT_OF_RANGE, "value \"{text}\" is out of range for type {name}"));
@@ -124,13 +164,13 @@ fn integer(kind: Kind, text: &str, (min, max): (i64, i64)) -> Result<i64> {
 }
 
 #[inline]
-fn trim(text: &str) -> &str {
+pub(super) fn trim(text: &str) -> &str {
     let is_space = |byte: &u8| matches!(byte, b' ' | b'\t'..=b'\r');
     let start = text.as_bytes().iter().take_while(|byte| is_space(byte)).count();
     let spaces = text.as_bytes()[start..].iter().rev().take_while(|byte| is_space(byte)).count();
     &text[start..text.len() - spaces]
 }
 
-fn invalid(kind: Kind, text: &str) -> Error {
+pub(super) fn invalid(kind: Kind, text: &str) -> Error {
     error!(INVALID_TEXT, "invalid input syntax for type {}: \"{text}\"", kind.sql_name())
 }

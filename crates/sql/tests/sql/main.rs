@@ -12,3 +12,4 @@ mod ranges;
 mod scripts;
 mod sharing;
 mod steady_state;
+mod types;

@@ -33,7 +33,7 @@ fn parameter_types_are_declared_or_inferred() {
     assert_eq!(code(infer("SELECT $1 + $2", &[])), "42725");
     assert_eq!(code(infer("INSERT INTO t (id, name) VALUES ($1, $1)", &[])), "42P08");
     assert_eq!(code(infer("SELECT 1 FROM t WHERE id = $1", &[25])), "42883");
-    assert_eq!(code(infer("SELECT $1", &[1700])), "0A000");
+    assert_eq!(code(infer("SELECT $1", &[114])), "0A000");
     assert_eq!(code(infer("SELECT 1; SELECT 2", &[])), "42601");
 }
 
@@ -214,7 +214,7 @@ fn startup_parameters_are_applied_and_changes_reported() {
     assert_eq!(client.run("SHOW lock_timeout"), ["2s"]);
     assert_eq!(client.run("SHOW transaction_isolation"), ["\"repeatable·read\""]);
     assert_eq!(code(Session::new(&context, [("nope", "1")])), "42704");
-    assert_eq!(code(Session::new(&context, [("TimeZone", "Asia/Tokyo")])), "0A000");
+    assert_eq!(code(Session::new(&context, [("TimeZone", "AAA3BBB")])), "0A000");
 }
 
 #[test]

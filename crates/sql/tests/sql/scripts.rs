@@ -3,12 +3,6 @@
 //! The first line of a result names each column and its type. A value with white space in it is
 //! quoted, with `·` for a space. Records marked `onlyif quietline` differ from PostgreSQL on purpose.
 
-#![allow(
-    clippy::disallowed_types,
-    clippy::disallowed_methods,
-    reason = "a channel only drives a test"
-)]
-
 use std::path::PathBuf;
 use std::sync::mpsc;
 
@@ -63,6 +57,9 @@ fn rows(columns: Vec<(&str, u32, i32)>, lines: Vec<String>) -> Answer {
         match (ty.name(), modifier) {
             (ty, -1) => format!("{name}:{ty}"),
             (ty @ ("varchar" | "bpchar"), _) => format!("{name}:{ty}({})", modifier - 4),
+            (ty @ "numeric", _) => {
+                format!("{name}:{ty}({},{})", modifier >> 16, (modifier - 4) << 21 >> 21)
+            }
             (ty, _) => format!("{name}:{ty}({modifier})"),
         }
     };

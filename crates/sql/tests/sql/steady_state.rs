@@ -82,3 +82,24 @@ fn a_point_query_allocates_nothing() {
         assert_eq!(allocations.count_total, 0, "{protocol}");
     }
 }
+
+#[test]
+fn decimals_floats_times_and_uuids_allocate_nothing_either() {
+    let mut client = Client::new();
+    client
+        .run("CREATE TABLE t (id uuid PRIMARY KEY, price numeric(12, 2), x real, at timestamptz)");
+    let id = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11";
+    client.run(&format!("INSERT INTO t VALUES ('{id}', 19.99, 0.1, '2024-07-01')"));
+    client.run("SET timezone = 'Europe/Paris'");
+    let (session, mut sink, mut text) = (&mut client.session, LastRow::default(), String::new());
+    let mut run = |rate: u32| {
+        text.clear();
+        let price = format_args!("(price * (1 + 0.{rate}) / 3 - 2)::numeric(12, 2)");
+        write!(text, "SELECT id, x * 2, at + '1 day', {price} FROM t WHERE id = '{id}'").unwrap();
+        at_once(session.query(&text, &mut sink));
+    };
+    run(9999);
+    run(9998);
+    assert_eq!(allocation_counter::measure(|| (1000..=2000).for_each(&mut run)).count_total, 0);
+    assert!(sink.0.ends_with(b"6.00"));
+}

@@ -18,6 +18,11 @@ pub(crate) enum ExprKind {
         digits: u64,
         negative: bool,
     },
+    /// A number with a point or an exponent, or too large for 64 bits.
+    Numeric {
+        text: Box<str>,
+        negative: bool,
+    },
     String(String),
     /// Numbered from 1.
     Parameter(usize),
@@ -46,7 +51,7 @@ pub(crate) enum ExprKind {
     },
     Coalesce(Vec<Expr>),
     Cast(Box<Expr>, Type),
-    /// `CURRENT_TIMESTAMP` or `LOCALTIMESTAMP`.
+    /// `CURRENT_TIMESTAMP`, `LOCALTIMESTAMP` or `CURRENT_DATE`.
     Now(Type),
     /// The arguments of `f(*)` are `None`.
     Call(Box<Name>, Option<Vec<Expr>>),
@@ -57,6 +62,8 @@ pub(crate) enum Operator {
     Compare(Comparison),
     Arithmetic(Arithmetic),
     Concat,
+    /// Any other, by its symbol. `LIKE` is `~~`.
+    Named(&'static str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -84,6 +91,7 @@ impl Operator {
             Self::Compare(comparison) => ["=", "<>", "<", "<=", ">", ">="][comparison as usize],
             Self::Arithmetic(arithmetic) => ["+", "-", "*", "/", "%"][arithmetic as usize],
             Self::Concat => "||",
+            Self::Named(symbol) => symbol,
         }
     }
 }
