@@ -3,6 +3,12 @@
 //! The first line of a result names each column and its type. A value with white space in it is
 //! quoted, with `·` for a space. Records marked `onlyif quietline` differ from PostgreSQL on purpose.
 
+#![allow(
+    clippy::disallowed_types,
+    clippy::disallowed_methods,
+    reason = "a channel only drives a test"
+)]
+
 use std::path::PathBuf;
 use std::sync::mpsc;
 
