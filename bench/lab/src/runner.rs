@@ -11,10 +11,12 @@ use crate::options::Options;
 use crate::panel::Panel;
 use crate::steal::Steal;
 use crate::topology::Placement;
+use crate::transfer;
 use crate::workload::{Client, End, Tally, Workload};
 
 const MILLIS: usize = 25;
 const ROUNDS: usize = 5;
+const PROBE: Duration = Duration::from_millis(3);
 
 /// Operations per second, in each round.
 #[derive(Clone, Default)]
@@ -32,6 +34,23 @@ impl Rates {
             median(&self.0.iter().zip(&rival.0).map(|(own, its)| own / its).collect::<Vec<_>>())
         };
         rivals.into_iter().map(ratio).fold(f64::INFINITY, f64::min)
+    }
+}
+
+/// What several workloads did at one point.
+pub(crate) struct Outcome {
+    pub rates: Vec<Rates>,
+    /// The nanoseconds of a line transfer before each round. A virtual machine's host moves its CPUs
+    /// nearer and further apart from one second to the next, and the price of contention with them.
+    transfers: Vec<f64>,
+}
+
+impl Outcome {
+    pub fn transfer(&self) -> String {
+        match self.transfers.as_slice() {
+            [] => String::new(),
+            transfers => format!("{:.0} ns", median(transfers)),
+        }
     }
 }
 
@@ -59,10 +78,10 @@ impl<'a> Runner<'a> {
         eprintln!("[{:3} s] {step}", self.started.elapsed().as_secs());
     }
 
-    /// The rates at each point, of each variant.
-    pub fn measure(&self, panel: &Panel) -> Result<Vec<Vec<Rates>>> {
+    /// The outcome at each point.
+    pub fn measure(&self, panel: &Panel) -> Result<Vec<Outcome>> {
         self.announce(&panel.name);
-        let mut rates = Vec::new();
+        let mut outcomes = Vec::new();
         for &point in &panel.axis.points {
             let mut rivals = Vec::new();
             for variant in &panel.variants {
@@ -70,9 +89,9 @@ impl<'a> Runner<'a> {
                 let workload = (variant.build)(point.value).context(case.clone())?;
                 rivals.push((case, workload));
             }
-            rates.push(self.compare(&rivals, point.threads, self.rounds)?);
+            outcomes.push(self.compare(&rivals, point.threads, self.rounds)?);
         }
-        Ok(rates)
+        Ok(outcomes)
     }
 
     /// Runs the named workloads in turns, and checks each at the end.
@@ -81,10 +100,12 @@ impl<'a> Runner<'a> {
         rivals: &[(String, Box<dyn Workload>)],
         threads: usize,
         rounds: usize,
-    ) -> Result<Vec<Rates>> {
+    ) -> Result<Outcome> {
         let mut rates = vec![Rates::default(); rivals.len()];
         let mut tallies = vec![Vec::new(); rivals.len()];
+        let mut transfers = Vec::new();
         for round in 0..rounds {
+            transfers.extend(transfer::probe(self, PROBE)?);
             // Each round starts with another rival, so that none always has the same place.
             for index in (0..rivals.len()).map(|place| (place + round) % rivals.len()) {
                 let (name, workload) = &rivals[index];
@@ -101,7 +122,7 @@ impl<'a> Runner<'a> {
         for ((name, workload), tallies) in rivals.iter().zip(tallies) {
             workload.check(tallies.into_iter().sum()).context(name.clone())?;
         }
-        Ok(rates)
+        Ok(Outcome { rates, transfers })
     }
 
     fn run(

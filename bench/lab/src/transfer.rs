@@ -1,6 +1,7 @@
 //! The time that a cache line takes to move between two cores, and the ceiling that follows.
 
 use std::fmt;
+use std::time::Duration;
 
 use anyhow::Result;
 use bench_common::median;
@@ -25,10 +26,11 @@ impl Transfer {
     pub fn find(options: &Options, runner: &Runner) -> Result<Transfer> {
         let (nanos, source) = match options.transfer {
             Some(nanos) => (nanos as f64, "set"),
-            None if runner.placement.cpus.len() == 1 => (ASSUMED, "assumed"),
             None => {
-                let samples = (0..SAMPLES).map(|_| runner.steal.avoid(|| ping_pong(runner)));
-                (median(&samples.collect::<Result<Vec<_>>>()?), "measured")
+                let samples =
+                    (0..SAMPLES).map(|_| runner.steal.avoid(|| probe(runner, runner.length)));
+                let samples: Option<Vec<f64>> = samples.collect::<Result<_>>()?;
+                samples.map_or((ASSUMED, "assumed"), |samples| (median(&samples), "measured"))
             }
         };
         Ok(Transfer { nanos, source })
@@ -50,10 +52,13 @@ impl fmt::Display for Transfer {
     }
 }
 
-/// The nanoseconds per turn of two threads that take turns to write one word.
-fn ping_pong(runner: &Runner) -> Result<f64> {
+/// The nanoseconds per turn of two threads that take turns to write one word, if there are two CPUs.
+pub(crate) fn probe(runner: &Runner, length: Duration) -> Result<Option<f64>> {
+    if runner.placement.cpus.len() == 1 {
+        return Ok(None);
+    }
     let turns = Padded::new(AtomicU64::new(0));
-    let (_, time) = runner.together(2, runner.length, |number, end| {
+    let (_, time) = runner.together(2, length, |number, end| {
         let mut own = number as u64;
         while !end.is_reached() {
             if turns.compare_exchange(own, own + 1, Relaxed, Relaxed).is_ok() {
@@ -62,7 +67,7 @@ fn ping_pong(runner: &Runner) -> Result<f64> {
         }
         Ok(())
     })?;
-    Ok(time.as_nanos() as f64 / turns.load(Relaxed).max(1) as f64)
+    Ok(Some(time.as_nanos() as f64 / turns.load(Relaxed).max(1) as f64))
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use bench_common::{Machine, abbreviate, median, spread, table};
 
 use crate::options::{Experiment, Options};
 use crate::panel::Panel;
-use crate::runner::{Rates, Runner};
+use crate::runner::{Outcome, Runner};
 use crate::topology::{Span, Topology};
 use crate::transfer::Transfer;
 use crate::twin::{Traces, Traffic};
@@ -57,12 +57,12 @@ impl Report {
     }
 
     /// Draws the panel's plot, and returns its tables.
-    pub fn panel(&self, panel: &Panel, rates: &[Vec<Rates>], traces: &Traces) -> Result<String> {
+    pub fn panel(&self, panel: &Panel, outcomes: &[Outcome], traces: &Traces) -> Result<String> {
         let series = panel.variants.iter().enumerate().map(|(index, variant)| {
             let traffic = |&point| traces.get(&panel.case(variant, point)).copied();
             Series {
                 name: &variant.name,
-                rates: rates.iter().map(|point| point[index].median()).collect(),
+                rates: outcomes.iter().map(|point| point.rates[index].median()).collect(),
                 traffic: panel.axis.points.iter().map(traffic).collect(),
             }
         });
@@ -70,14 +70,15 @@ impl Report {
         let file = format!("{}.svg", panel.name);
         self.write(&file, &plot::draw(panel, &series, self)?)?;
 
-        let spreads: Vec<f64> = rates.iter().flatten().map(|runs| spread(&runs.0)).collect();
+        let spreads: Vec<f64> =
+            outcomes.iter().flat_map(|point| &point.rates).map(|runs| spread(&runs.0)).collect();
         let mut text = format!(
             "## {}\n\n[Plot]({file}). Measured operations a second: {}, which typically lie within \
              ±{:.0}%.\n\n{}\n",
             panel.title,
             self.method,
             median(&spreads) * 100.0,
-            rate_table(panel, &series, rates)
+            rate_table(panel, &series, outcomes)
         );
         if !traces.is_empty() {
             text += &format!(
@@ -119,19 +120,25 @@ impl Report {
     }
 }
 
-fn rate_table(panel: &Panel, series: &[Series], rates: &[Vec<Rates>]) -> String {
+fn rate_table(panel: &Panel, series: &[Series], outcomes: &[Outcome]) -> String {
     let mut rows = Vec::new();
     for series in series {
         let cells = series.rates.iter().copied().map(abbreviate);
         rows.push([format!("`{}`", series.name)].into_iter().chain(cells).collect());
     }
     for ratio in &panel.ratios {
-        let cells = rates.iter().map(|point| {
-            let rivals = ratio.rivals.iter().map(|&rival| &point[rival]);
-            format!("{:.2}×", point[ratio.subject].against(rivals))
+        let cells = outcomes.iter().map(|point| {
+            let rivals = ratio.rivals.iter().map(|&rival| &point.rates[rival]);
+            format!("{:.2}×", point.rates[ratio.subject].against(rivals))
         });
         rows.push([ratio.name.to_owned()].into_iter().chain(cells).collect());
     }
+    rows.push(
+        ["a line transfer".to_owned()]
+            .into_iter()
+            .chain(outcomes.iter().map(Outcome::transfer))
+            .collect(),
+    );
     table(head(panel), rows)
 }
 

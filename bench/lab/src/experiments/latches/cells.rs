@@ -111,6 +111,7 @@ impl Comparison {
 struct Measured {
     cell: Cell,
     rates: Vec<(&'static str, Rates)>,
+    transfer: String,
 }
 
 impl Measured {
@@ -153,8 +154,13 @@ fn measure(runner: &Runner, cell: Cell, rounds: usize) -> Result<Measured> {
     };
     let rivals = || RIVALS.iter().filter(needed);
     let built: Vec<_> = rivals().map(|it| (it.name.to_owned(), (it.build)(cell.writes))).collect();
-    let rates = runner.compare(&built, cell.threads, rounds)?;
-    Ok(Measured { cell, rates: rivals().map(|rival| rival.name).zip(rates).collect() })
+    let outcome = runner.compare(&built, cell.threads, rounds)?;
+    let transfer = outcome.transfer();
+    Ok(Measured {
+        cell,
+        rates: rivals().map(|rival| rival.name).zip(outcome.rates).collect(),
+        transfer,
+    })
 }
 
 fn by_cell<const N: usize>(
@@ -163,9 +169,13 @@ fn by_cell<const N: usize>(
     row: impl Fn(&Measured) -> [Option<String>; N],
 ) -> String {
     let row = |cell: &Measured| {
-        [cell.name()].into_iter().chain(row(cell).map(Option::unwrap_or_default)).collect()
+        [cell.name(), cell.transfer.clone()]
+            .into_iter()
+            .chain(row(cell).map(Option::unwrap_or_default))
+            .collect()
     };
-    let head = ["Threads × writes".to_owned()].into_iter().chain(head).collect();
+    let head =
+        ["Threads × writes", "A line transfer"].map(String::from).into_iter().chain(head).collect();
     table(head, cells.iter().map(row).collect())
 }
 

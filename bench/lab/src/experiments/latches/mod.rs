@@ -69,7 +69,7 @@ fn snapshot(runner: &Runner, rounds: usize) -> Result<String> {
     let stores = [among(8)?, among(4096)?];
     let mut rows = Vec::new();
     for threads in [1, 2, 8] {
-        let rates = runner.compare(&stores, threads, rounds)?;
+        let rates = runner.compare(&stores, threads, rounds)?.rates;
         let [few, many] = [0, 1].map(|index| abbreviate(rates[index].median()));
         let ratio = format!("{:.2}×", rates[1].against(&rates[..1]));
         rows.push(vec![threads.to_string(), few, many, ratio]);
