@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod experiments;
+mod gate;
 mod locks;
 mod options;
 mod paging;

@@ -1,12 +1,12 @@
 //! The method for rates: short runs on pinned threads, with the variants taking turns.
 
-use std::sync::{OnceLock, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use bench_common::median;
 
+use crate::gate::Gate;
 use crate::options::Options;
 use crate::panel::Panel;
 use crate::steal::Steal;
@@ -152,26 +152,21 @@ impl<'a> Runner<'a> {
         length: Duration,
         work: impl Fn(usize, &End) -> Result<T> + Sync,
     ) -> Result<(Vec<T>, Duration)> {
-        // Unlike a barrier, this wakes all its waiters with one call.
-        let (gate, placement) = (OnceLock::new(), self.placement);
-        let (ready, all_ready) = mpsc::channel::<()>();
+        let (gate, placement) = (&Gate::new(threads, length), self.placement);
         thread::scope(|scope| {
             let spawn = |number| {
-                let (ready, gate, work) = (ready.clone(), &gate, &work);
+                let work = &work;
                 thread::Builder::new().spawn_scoped(scope, move || {
-                    placement.pin(number)?;
-                    drop(ready);
-                    work(number, gate.wait())
+                    let pinned = placement.pin(number);
+                    let end = gate.pass();
+                    pinned.and_then(|()| work(number, end))
                 })
             };
             let workers: Result<Vec<_>, _> = (0..threads).map(spawn).collect();
-            drop(ready);
-            all_ready.iter().for_each(drop);
-            let start = Instant::now();
-            let end = gate.get_or_init(|| End::at(start + length));
-            thread::sleep(length.saturating_sub(start.elapsed()));
-            let time = end.reach() - start;
-            let joined = workers.context("cannot start a thread")?.into_iter().map(|w| w.join());
+            let workers =
+                workers.inspect_err(|_| gate.give_up()).context("cannot start a thread")?;
+            let time = gate.time_the_run();
+            let joined = workers.into_iter().map(|worker| worker.join());
             let results = joined.map(|result| result.map_err(|_| anyhow!("a thread panicked"))?);
             Ok((results.collect::<Result<_>>()?, time))
         })

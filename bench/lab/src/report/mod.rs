@@ -1,6 +1,7 @@
 //! The results, as Markdown tables and SVG plots.
 
 mod plot;
+mod scale;
 
 use std::fs;
 use std::path::PathBuf;

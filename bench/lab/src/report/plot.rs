@@ -4,24 +4,29 @@
 use anyhow::Result;
 use bench_common::abbreviate;
 use plotters::coord::Shift;
-use plotters::coord::ranged1d::{AsRangedCoord, ValueFormatter};
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
+use super::scale::Scale;
 use super::{Report, Series, writes};
 use crate::panel::Panel;
 use crate::twin::Traffic;
 
 const SIZE: (u32, u32) = (1060, 440);
-const CHART_WIDTH: i32 = 490;
+/// The edges of the chart.
+const LEFT: i32 = 64;
+const RIGHT: i32 = 466;
+const TOP: i32 = 92;
+const BOTTOM: i32 = 372;
 /// Where the rows' three columns start, and the longest bar.
-const NAMES: i32 = CHART_WIDTH + 10;
+const NAMES: i32 = 500;
 const WRITES: i32 = 750;
 const CEILINGS: i32 = 905;
 const BAR: f64 = 90.0;
 
 const INK: RGBColor = RGBColor(30, 30, 30);
 const FAINT: RGBColor = RGBColor(105, 105, 105);
+const GRID: RGBColor = RGBColor(228, 228, 228);
 /// Paul Tol's "muted" scheme, which colour-blind readers can tell apart, and an orange.
 const COLOURS: [RGBColor; 10] = [
     RGBColor(204, 102, 119),
@@ -45,18 +50,12 @@ pub(super) fn draw(panel: &Panel, series: &[Series], report: &Report) -> Result<
         page.fill(&WHITE)?;
         text(&page, &panel.title, (14, 20), 22, INK)?;
         text(&page, "Measured", (14, 52), 17, INK)?;
-        text(&page, "operations a second", (14, 70), 15, FAINT)?;
         text(&page, &format!("{}.", report.machine), (14, SIZE.1 as i32 - 12), 14, FAINT)?;
 
-        let chart = page.margin(84, 26, 6, SIZE.0 as i32 - CHART_WIDTH);
-        let rates = || series.iter().flat_map(|series| &series.rates).map(|rate| rate.max(1.0));
-        let (least, most) = (rates().fold(f64::MAX, f64::min), rates().fold(1.0, f64::max));
-        if most > 12.0 * least {
-            lines(&chart, panel, series, (least / 1.3..most * 1.3).log_scale())?;
-            text(&page, "(log scale)", (140, 70), 15, FAINT)?;
-        } else {
-            lines(&chart, panel, series, 0.0..most * 1.08)?;
-        }
+        let scale = Scale::covering(series.iter().flat_map(|series| &series.rates).copied());
+        let unit = if scale.logarithmic { ", on a log scale" } else { "" };
+        text(&page, &format!("operations a second{unit}"), (14, 70), 15, FAINT)?;
+        lines(&page, panel, series, &scale)?;
         rows(&page, panel, series, report)?;
         page.present()?;
     }
@@ -76,31 +75,30 @@ fn text(area: &Area, text: &str, at: (i32, i32), size: u32, colour: RGBColor) ->
     Ok(area.draw_text(text, &style.pos(Pos::new(HPos::Left, VPos::Center)), at)?)
 }
 
-fn lines<Y>(area: &Area, panel: &Panel, series: &[Series], rates: Y) -> Result<()>
-where
-    Y: AsRangedCoord<Value = f64>,
-    Y::CoordDescType: ValueFormatter<f64>,
-{
+fn lines(page: &Area, panel: &Panel, series: &[Series], scale: &Scale) -> Result<()> {
+    let label = |text: &str, at, side| {
+        let style = ("sans-serif", 15).into_font().color(&INK);
+        page.draw_text(text, &style.pos(Pos::new(side, VPos::Center)), at)
+    };
     let points = &panel.axis.points;
-    let mut chart = ChartBuilder::on(area)
-        .x_label_area_size(42)
-        .y_label_area_size(58)
-        .margin_right(24)
-        .build_cartesian_2d(0..(points.len() - 1).max(1), rates)?;
-    chart
-        .configure_mesh()
-        .max_light_lines(0)
-        .bold_line_style(RGBColor(228, 228, 228))
-        .label_style(("sans-serif", 15))
-        .x_desc(panel.axis.unit)
-        .x_labels(points.len().max(2))
-        .x_label_formatter(&|&x| points.get(x).map_or(String::new(), |at| at.value.to_string()))
-        .y_labels(8)
-        .y_label_formatter(&|&rate| if rate > 0.0 { abbreviate(rate) } else { "0".to_owned() })
-        .draw()?;
+    let x = |index: usize| LEFT + (RIGHT - LEFT) * index as i32 / (points.len() as i32 - 1).max(1);
+    let y = |rate: f64| BOTTOM - (scale.height(rate) * f64::from(BOTTOM - TOP)).round() as i32;
+    for (index, point) in points.iter().enumerate() {
+        page.draw(&PathElement::new([(x(index), TOP), (x(index), BOTTOM)], GRID))?;
+        label(&point.value.to_string(), (x(index), BOTTOM + 14), HPos::Center)?;
+    }
+    label(panel.axis.unit, ((LEFT + RIGHT) / 2, BOTTOM + 32), HPos::Center)?;
+    for &rate in &scale.ticks {
+        page.draw(&PathElement::new([(LEFT, y(rate)), (RIGHT, y(rate))], GRID))?;
+        let text = if rate > 0.0 { abbreviate(rate) } else { "0".to_owned() };
+        label(&text, (LEFT - 8, y(rate)), HPos::Right)?;
+    }
     for (index, one) in series.iter().enumerate() {
-        let line = one.rates.iter().map(|rate| rate.max(1.0)).enumerate();
-        chart.draw_series(LineSeries::new(line, stroke(index, series).filled()).point_size(2))?;
+        let stroke = stroke(index, series);
+        let line: Vec<_> =
+            one.rates.iter().enumerate().map(|(at, &rate)| (x(at), y(rate))).collect();
+        line.iter().try_for_each(|&at| page.draw(&Circle::new(at, 2, stroke.filled())))?;
+        page.draw(&PathElement::new(line, stroke))?;
     }
     Ok(())
 }
