@@ -19,7 +19,7 @@ impl RawLatch {
 
     #[inline]
     fn acquire_exclusive(&self, deadline: Option<Instant>) -> Option<()> {
-        (self.claim() || self.wait_exclusive(&mut wait(deadline))).then_some(())
+        (self.claim() || self.wait_exclusive(&mut wait(deadline), || ())).then_some(())
     }
 }
 

@@ -200,7 +200,8 @@ impl<B: Bypass, T: ?Sized> Guarded<B, T> {
     #[inline(never)]
     fn write_slowly(&self, claimed: bool, deadline: Option<Instant>) -> bool {
         let mut wait = self.wait(deadline);
-        (claimed || self.raw.wait_exclusive(&mut wait)) && self.close_bypass(Some(&mut wait))
+        (claimed || self.raw.wait_exclusive(&mut wait, || self.bypass.divert()))
+            && self.close_bypass(Some(&mut wait))
     }
 
     /// The caller holds the raw latch exclusively, and loses it if this fails.

@@ -95,6 +95,10 @@ mod sealed {
         /// Whether readers may be inside. The caller holds the raw latch exclusively.
         fn is_open(&self) -> bool;
 
+        /// Asks readers to use the raw latch for a while, where a writer is waiting for its readers.
+        /// Left to run, they would keep the processors from one of those that was preempted.
+        fn divert(&self);
+
         /// Closes the way and waits for its readers, unless there is no `wait` or it runs out; then
         /// the way is open as before. The caller holds the raw latch exclusively.
         fn close(&self, wait: Option<&mut Wait>) -> bool;
@@ -133,6 +137,8 @@ impl sealed::Protocol for Whole {
     fn is_open(&self) -> bool {
         false
     }
+
+    fn divert(&self) {}
 
     fn close(&self, _: Option<&mut Wait>) -> bool {
         true

@@ -148,14 +148,19 @@ impl RawLatch {
         self.contend(READER, wait)
     }
 
+    /// Calls `draining` if it has turned new readers away and must sleep for those inside.
     #[cold]
-    pub(super) fn wait_exclusive(&self, wait: &mut Wait) -> bool {
+    pub(super) fn wait_exclusive(&self, wait: &mut Wait, draining: impl Fn()) -> bool {
         if !self.contend(WRITER, wait) {
             return false;
         }
         let mut backoff = Backoff::new();
         while self.state.load(Acquire) & READERS != 0 {
-            if !backoff.spin() && !self.sleep(READERS, DRAINING, wait) {
+            if backoff.spin() {
+                continue;
+            }
+            draining();
+            if !self.sleep(READERS, DRAINING, wait) {
                 self.release_exclusive();
                 return false;
             }

@@ -12,7 +12,7 @@
 //! | `TAKEN` | its reader | `FREE` |
 //!
 //! A seat's word alone decides whether a reader may enter there. So exclusion needs no fence, and
-//! `open_seats` is only a hint to readers.
+//! `open_seats` and `diverted` are only hints to readers.
 
 use std::cell::Cell;
 use std::sync::atomic::compiler_fence;
@@ -65,6 +65,8 @@ pub struct Split {
 struct Mode {
     /// How many seats are open: a power of two, or zero. Whoever opens them sets it from the machine.
     open_seats: AtomicU32,
+    /// Whether readers should pass the open seats by. If the writer that asked gives up, they clear it.
+    diverted: AtomicU32,
     /// Whether the writer sleeps on a seat.
     sleeping: AtomicU32,
     /// The seats stay closed until the system's monotonic clock shows this.
@@ -107,6 +109,9 @@ impl Split {
 
     #[cold]
     fn open_if_rested(&self) {
+        if self.mode.diverted.load(Relaxed) != 0 {
+            self.mode.diverted.store(0, Relaxed);
+        }
         let slots = if cfg!(loom) { SLOTS } else { os::hardware_threads() };
         let seats = (slots.next_power_of_two().min(SLOTS) * SEATS) as u32;
         if self.mode.open_seats.load(Relaxed) == 0
@@ -170,6 +175,7 @@ impl Protocol for Split {
         slots: [const { Padded::new([const { AtomicU32::new(CLOSED) }; SEATS]) }; SLOTS],
         mode: Padded::new(Mode {
             open_seats: AtomicU32::new(0),
+            diverted: AtomicU32::new(0),
             sleeping: AtomicU32::new(0),
             rest_until: AtomicU64::new(0),
         }),
@@ -184,6 +190,9 @@ impl Protocol for Split {
     #[cfg_attr(feature = "trace", track_caller)]
     fn enter(&self) -> Option<u32> {
         let mask = self.mode.open_seats.load(Relaxed).checked_sub(1)?;
+        if self.mode.diverted.load(Relaxed) != 0 {
+            return None;
+        }
         let index = SEAT.get() & mask;
         if !is_time_to_look() && self.take(index) { Some(index) } else { self.find_seat(mask) }
     }
@@ -209,6 +218,12 @@ impl Protocol for Split {
     #[inline]
     fn is_open(&self) -> bool {
         self.mode.open_seats.load(Relaxed) != 0
+    }
+
+    fn divert(&self) {
+        if self.is_open() {
+            self.mode.diverted.store(1, Relaxed);
+        }
     }
 
     fn close(&self, mut wait: Option<&mut Wait>) -> bool {
