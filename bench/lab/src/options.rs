@@ -57,7 +57,8 @@ pub(crate) struct Options {
     /// The runs of each variant, of which the median counts [default: 5; for latches 15]
     #[arg(long, value_parser = within(1, 10_000))]
     pub rounds: Option<usize>,
-    /// The length of a run; up to four times this when threads far outnumber CPUs
+    /// The length of a run. It is cut in three if each thread has a CPU, and up to four times as
+    /// long when threads far outnumber CPUs
     /// [default: 25, or half of that with several sockets]
     #[arg(long, value_parser = within(1, 60_000))]
     pub millis: Option<usize>,

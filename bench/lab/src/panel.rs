@@ -50,9 +50,11 @@ impl Panel {
         Panel { name: name.to_owned(), title: title.to_owned(), axis, variants, ratios: Vec::new() }
     }
 
-    /// Adds a row for the last variant against those whose names hold one of `words`.
-    pub fn against(mut self, name: &'static str, words: &[&str]) -> Panel {
-        let subject = self.variants.len() - 1;
+    /// Adds a row for the last variant whose name starts with `subject`, if there is one, against
+    /// those before it whose names hold one of `words`.
+    pub fn against(mut self, name: &'static str, subject: &str, words: &[&str]) -> Panel {
+        let subject = self.variants.iter().rposition(|variant| variant.name.starts_with(subject));
+        let Some(subject) = subject else { return self };
         let chosen = |&index: &usize| words.iter().any(|w| self.variants[index].name.contains(w));
         let rivals = (0..subject).filter(chosen).collect();
         self.ratios.push(Ratio { name, subject, rivals });

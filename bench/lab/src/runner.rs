@@ -16,6 +16,9 @@ use crate::workload::{Client, End, Tally, Workload};
 
 const MILLIS: usize = 25;
 const ROUNDS: usize = 5;
+/// With a CPU for each thread, a run need not span time slices. It is cut into this many, so that
+/// the variants of a round meet the machine in more nearly the same state.
+const CUTS: usize = 3;
 const PROBE: Duration = Duration::from_millis(3);
 
 /// Operations per second, in each round.
@@ -104,6 +107,13 @@ impl<'a> Runner<'a> {
         let mut rates = vec![Rates::default(); rivals.len()];
         let mut tallies = vec![Vec::new(); rivals.len()];
         let mut transfers = Vec::new();
+        let cpus = self.placement.cpus.len();
+        // Threads that share a CPU need longer for each to have had its time slice.
+        let (rounds, length) = if threads <= cpus {
+            (rounds * CUTS, self.length / CUTS as u32)
+        } else {
+            (rounds, self.length * (threads / cpus / 16).clamp(1, 4) as u32)
+        };
         for round in 0..rounds {
             transfers.extend(transfer::probe(self, PROBE)?);
             // Each round starts with another rival, so that none always has the same place.
@@ -113,7 +123,7 @@ impl<'a> Runner<'a> {
                     // Each run has a seed of its own, or it would ask for the pages that the last one loaded.
                     let seed = tallies[index].len();
                     let (tally, time) =
-                        self.run(&**workload, threads, seed).context(name.clone())?;
+                        self.run(&**workload, threads, length, seed).context(name.clone())?;
                     tallies[index].push(tally);
                     Ok(tally.operations as f64 / time.as_secs_f64())
                 })?);
@@ -129,19 +139,17 @@ impl<'a> Runner<'a> {
         &self,
         workload: &dyn Workload,
         threads: usize,
+        length: Duration,
         seed: usize,
     ) -> Result<(Tally, Duration)> {
         let stallers = usize::from(workload.stalls());
-        // Threads that share a CPU need longer for each to have had its time slice.
-        let stretch = (threads / self.placement.cpus.len() / 16).clamp(1, 4) as u32;
-        let (tallies, time) =
-            self.together(threads + stallers, self.length * stretch, |number, end| {
-                let mut client = Client::new(number, seed);
-                while number == threads && !end.is_reached() {
-                    workload.stall(&mut client)?;
-                }
-                workload.run(&mut client, end).map(|()| client.tally)
-            })?;
+        let (tallies, time) = self.together(threads + stallers, length, |number, end| {
+            let mut client = Client::new(number, seed);
+            while number == threads && !end.is_reached() {
+                workload.stall(&mut client)?;
+            }
+            workload.run(&mut client, end).map(|()| client.tally)
+        })?;
         Ok((tallies.into_iter().sum(), time))
     }
 

@@ -34,8 +34,7 @@ impl Steal {
         Steal { cpus, clock: || stolen().unwrap_or_default(), counts: Cell::default() }
     }
 
-    /// The result of the try that lost the least. There are never more repeats than runs, so the
-    /// lab takes twice its time at most.
+    /// The result of the try that lost the least. There are never more repeats than runs.
     pub fn avoid<T>(&self, mut run: impl FnMut() -> Result<T>) -> Result<T> {
         let mut attempt = || -> Result<(f64, T)> {
             let (start, before) = (Instant::now(), (self.clock)());

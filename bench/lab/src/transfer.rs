@@ -15,6 +15,8 @@ use crate::runner::Runner;
 /// The cost on a machine with one CPU, where no line ever moves.
 const ASSUMED: f64 = 100.0;
 const SAMPLES: usize = 41;
+/// With fewer turns, the two threads were not running at the same time.
+const LEAST_TURNS: u64 = 1000;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Transfer {
@@ -29,8 +31,13 @@ impl Transfer {
             None => {
                 let samples =
                     (0..SAMPLES).map(|_| runner.steal.avoid(|| probe(runner, runner.length)));
-                let samples: Option<Vec<f64>> = samples.collect::<Result<_>>()?;
-                samples.map_or((ASSUMED, "assumed"), |samples| (median(&samples), "measured"))
+                let samples: Vec<f64> =
+                    samples.filter_map(Result::transpose).collect::<Result<_>>()?;
+                if samples.is_empty() {
+                    (ASSUMED, "assumed")
+                } else {
+                    (median(&samples), "measured")
+                }
             }
         };
         Ok(Transfer { nanos, source })
@@ -52,7 +59,7 @@ impl fmt::Display for Transfer {
     }
 }
 
-/// The nanoseconds per turn of two threads that take turns to write one word, if there are two CPUs.
+/// The nanoseconds per turn of two threads that take turns to write one word, if two can run at once.
 pub(crate) fn probe(runner: &Runner, length: Duration) -> Result<Option<f64>> {
     if runner.placement.cpus.len() == 1 {
         return Ok(None);
@@ -67,7 +74,8 @@ pub(crate) fn probe(runner: &Runner, length: Duration) -> Result<Option<f64>> {
         }
         Ok(())
     })?;
-    Ok(Some(time.as_nanos() as f64 / turns.load(Relaxed).max(1) as f64))
+    let turns = turns.load(Relaxed);
+    Ok((turns >= LEAST_TURNS).then(|| time.as_nanos() as f64 / turns as f64))
 }
 
 #[cfg(test)]

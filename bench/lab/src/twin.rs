@@ -18,6 +18,8 @@ pub(crate) struct Traffic {
     pub falsely_shared: f64,
     /// Those of them to the line that gets the most.
     pub hottest: f64,
+    /// The different lines that they go to. Each is at least one transfer on a busy machine.
+    pub lines: f64,
 }
 
 /// By [`Panel::case`](crate::panel::Panel::case).
@@ -59,8 +61,12 @@ mod tracing {
     use crate::topology::Placement;
     use crate::workload::{Client, Workload};
 
+    /// Untraced operations of each thread: enough for a `SplitLatch` to split, and to seat its readers.
+    const WARM_UP: usize = 512;
+
     pub(crate) fn trace_all(options: &Options, placements: &[Placement]) -> Result<Traces> {
         let (mut traces, started) = (Traces::new(), Instant::now());
+        let widest = placements.last().context("there is no CPU to run on")?;
         for experiment in options.experiments() {
             let panels = |at: &Placement| experiments::panels(experiment, options, at.cpus.len());
             for panel in placements.iter().flat_map(panels) {
@@ -69,7 +75,9 @@ mod tracing {
                     for &point in &panel.axis.points {
                         if let Entry::Vacant(case) = traces.entry(panel.case(variant, point)) {
                             let traffic = (variant.build)(point.value)
-                                .and_then(|built| count(&*built, point.threads, options.traced))
+                                .and_then(|built| {
+                                    count(&*built, widest, point.threads, options.traced)
+                                })
                                 .context(case.key().clone())?;
                             case.insert(traffic);
                         }
@@ -80,18 +88,28 @@ mod tracing {
         Ok(traces)
     }
 
-    fn count(workload: &dyn Workload, threads: usize, operations: usize) -> Result<Traffic> {
+    fn count(
+        workload: &dyn Workload,
+        placement: &Placement,
+        threads: usize,
+        operations: usize,
+    ) -> Result<Traffic> {
         let clients: Vec<_> = (0..threads).map(|n| Mutex::new(Client::new(n, 0))).collect();
         let failure = Mutex::new(Ok(()));
         let report = trace::run(threads, operations.div_ceil(threads), |number: usize| {
             let (client, failure) = (&clients[number], &failure);
-            move || {
+            if let Err(error) = placement.pin(number) {
+                *failure.lock() = Err(error);
+            }
+            let operate = move || {
                 let mut client = client.lock();
                 client.tally.operations += 1;
                 if let Err(error) = workload.operate(&mut client) {
                     *failure.lock() = Err(error);
                 }
-            }
+            };
+            (0..operations.min(WARM_UP)).for_each(|_| operate());
+            operate
         });
         failure.into_inner()?;
         workload.check(clients.iter().map(|client| client.lock().tally).sum())?;
@@ -103,6 +121,7 @@ mod tracing {
                 continue;
             }
             traffic.writes += line.writes_per_operation;
+            traffic.lines += line.share_of_operations;
             traffic.hottest = traffic.hottest.max(line.writes_per_operation);
             if line.sharing == Sharing::False {
                 traffic.falsely_shared += line.writes_per_operation;

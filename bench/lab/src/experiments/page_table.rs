@@ -119,8 +119,9 @@ pub(super) fn panels(options: &Options, cpus: usize) -> Vec<Panel> {
     ];
     let against = |panel: Panel| {
         panel
-            .against("last ÷ the best partitioned", &["partitions"])
-            .against("last ÷ the better library", &["papaya", "dashmap"])
+            .against("lock-free ÷ the best partitioned", "lock-free", &["partitions"])
+            .against("lock-free ÷ the better library", "lock-free", &["papaya", "dashmap"])
+            .against("Pool ÷ the best partitioned", "Pool", &["partitions"])
     };
     panels.into_iter().map(against).collect()
 }

@@ -67,7 +67,7 @@ pub(super) fn shared_mode(options: &Options) -> Vec<Panel> {
     let mut panels = by_threads(options, names, &[0], |writes| variants(writes, false));
     let title = "Shared mode, exclusive-heavy: seven acquires in eight";
     panels.push(Panel::new("exclusive-heavy", title, Axis::threads(options), variants(100, true)));
-    let against = |panel: Panel| panel.against("Latch ÷ spinlock-guarded", &["spinlock"]);
+    let against = |panel: Panel| panel.against("Latch ÷ spinlock-guarded", "Latch", &["spinlock"]);
     panels.into_iter().map(against).collect()
 }
 

@@ -53,7 +53,7 @@ impl Report {
         };
         fs::create_dir_all(&dir).with_context(|| format!("cannot make {}", dir.display()))?;
         let machine = format!("{}; {topology}; {}", Machine::describe(None), runner.placement);
-        let method = format!("the median of {} runs of {:?} or more", runner.rounds, runner.length);
+        let method = format!("the median of {} runs or more", runner.rounds);
         Ok(Report { dir, machine, method, transfer })
     }
 
@@ -83,7 +83,7 @@ impl Report {
         );
         if !traces.is_empty() {
             text += &format!(
-                "Traced writes to shared lines, per operation. The last three columns are for the \
+                "Traced writes to shared lines, per operation. The last four columns are for the \
                  last point. The ceiling is a model: 1 ÷ (the hottest line's writes × {}).\n\n{}\n",
                 self.transfer,
                 self.traffic_table(panel, &series)
@@ -108,12 +108,14 @@ impl Report {
 
     fn traffic_table(&self, panel: &Panel, series: &[Series]) -> String {
         let mut head = head(panel);
-        head.extend(["Falsely shared", "Hottest line", "Ceiling (model)"].map(String::from));
+        head.extend(
+            ["Lines", "Falsely shared", "Hottest line", "Ceiling (model)"].map(String::from),
+        );
         let row = |series: &Series| {
             let last = series.last_traffic()?;
             let mut row = vec![format!("`{}`", series.name)];
             row.extend(series.traffic.iter().flatten().map(|traffic| writes(traffic.writes)));
-            row.extend([writes(last.falsely_shared), writes(last.hottest)]);
+            row.extend([last.lines, last.falsely_shared, last.hottest].map(writes));
             row.push(self.transfer.ceiling(last.hottest).map_or("none".to_owned(), abbreviate));
             Some(row)
         };

@@ -139,7 +139,7 @@ pub(super) fn run(options: &Options, runner: &Runner, rounds: usize) -> Result<S
         }
     }
     Ok(format!(
-        "## Latches\n\nAcquires a second, the median of {rounds} runs.\n\n{}\n\
+        "## Latches\n\nAcquires a second, the median of {rounds} runs or more.\n\n{}\n\
          Ratios, the median of those in each round.\n\n{}\n{}\n",
         rates(&cells),
         ratios(&cells),

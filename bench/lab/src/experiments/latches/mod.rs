@@ -76,7 +76,7 @@ fn snapshot(runner: &Runner, rounds: usize) -> Result<String> {
     }
     let head = ["Threads", "8 connections", "4,096 connections", "4,096 ÷ 8"].map(String::from);
     Ok(format!(
-        "## Taking a snapshot\n\nCalls of `Database::read` a second, the median of {rounds} runs.\n\n{}\n",
+        "## Taking a snapshot\n\nCalls of `Database::read` a second, the median of {rounds} runs or more.\n\n{}\n",
         table(head.to_vec(), rows)
     ))
 }
