@@ -97,8 +97,7 @@ impl Frames {
             && let Some(latch) = descriptor.latch.try_exclusive()
             && evictable()
         {
-            self.table.remove(&self.descriptors, frame);
-            return Some(self.vacate(Held { frame, latch }));
+            return Some(self.take_back(Held { frame, latch }));
         }
         None
     }

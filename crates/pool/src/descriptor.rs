@@ -1,7 +1,7 @@
 //! What the pool knows about one frame.
 
 use quietline_sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use quietline_sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use quietline_sync::atomic::{AtomicBool, AtomicU32, AtomicU64, fence};
 use quietline_sync::{Latch, VersionLatch};
 
 use crate::PageId;
@@ -27,6 +27,8 @@ pub(crate) struct Descriptor {
     pub(crate) next_free: AtomicU32,
     /// The length of the free list from this frame on.
     pub(crate) free_depth: AtomicU32,
+    /// Odd while the frame has all of its page's bytes. It only rises, and only under the exclusive latch.
+    tenure: AtomicU32,
     /// The clock's mark.
     pub(crate) used: AtomicBool,
     /// Set under the exclusive latch; cleared under the shared latch and `write_back`.
@@ -49,6 +51,27 @@ impl Descriptor {
 
     pub(crate) fn set_page(&self, page: PageId) {
         self.page.store(!page.0, Release);
+    }
+
+    /// The page's bytes are in the frame.
+    pub(crate) fn begin_tenure(&self) {
+        // Pairs with the first load in `during_tenure`.
+        self.tenure.store(self.tenure.load(Relaxed) | 1, Release);
+    }
+
+    /// Comes before the frame leaves the page table, and so before the page can change in another.
+    pub(crate) fn end_tenure(&self) {
+        self.tenure.store((self.tenure.load(Relaxed) | 1).wrapping_add(1), Relaxed);
+    }
+
+    /// What `load` returns, if the frame had `page` all the while, latched or not.
+    #[inline]
+    pub(crate) fn during_tenure(&self, page: PageId, load: impl FnOnce() -> u64) -> Option<u64> {
+        let tenure = self.tenure.load(Acquire);
+        let loaded = (tenure % 2 == 1 && self.page() == page).then(load)?;
+        // Pairs with the fence of the latch that the next page's bytes are stored under.
+        fence(Acquire);
+        (self.tenure.load(Relaxed) == tenure).then_some(loaded)
     }
 
     /// Sets the clock's mark. A hot page has it already, and then this writes nothing.

@@ -161,8 +161,14 @@ impl Frames {
 
     /// Takes its page from a mapped frame, changed or not, and frees the frame.
     pub(crate) fn unmap(&self, held: Held<'_>) {
+        self.free.push(&self.descriptors, self.take_back(held));
+    }
+
+    /// Takes its page from a mapped frame, and claims the frame.
+    pub(crate) fn take_back(&self, held: Held<'_>) -> FrameId {
+        self.descriptor(held.frame).end_tenure();
         self.table.remove(&self.descriptors, held.frame);
-        self.release(held);
+        self.vacate(held)
     }
 
     pub(crate) fn release(&self, held: Held<'_>) {
@@ -175,7 +181,7 @@ impl Frames {
     }
 
     /// A frame's latch is released between any two pages, so that waiters for the first look again.
-    pub(crate) fn vacate(&self, Held { frame, latch }: Held<'_>) -> FrameId {
+    fn vacate(&self, Held { frame, latch }: Held<'_>) -> FrameId {
         let descriptor = self.descriptor(frame);
         descriptor.set_page(PageId::NONE);
         descriptor.dirty.store(false, Relaxed);

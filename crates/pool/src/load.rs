@@ -87,8 +87,9 @@ impl Frames {
     }
 
     fn zeroed<'a>(&'a self, held: Held<'a>, page: PageId) -> Exclusive<'a> {
-        let mut guard = self.guard(held, page);
+        let (descriptor, mut guard) = (self.descriptor(held.frame), self.guard(held, page));
         guard.clear();
+        descriptor.begin_tenure();
         guard
     }
 }
@@ -138,6 +139,7 @@ impl<'a, const MOST: usize> Run<'a, MOST> {
                 outcome = Err(Error::Damaged { page, damage });
             } else if let Some(held) = self.held[index].take() {
                 page::store(frames.words(held.frame), 0, bytes);
+                frames.descriptor(held.frame).begin_tenure();
                 frames.descriptor(held.frame).loading.store(false, Relaxed);
                 frames.threads.count(Word::PagesRead, 1);
             }

@@ -90,6 +90,27 @@ impl Pool {
         Ok(read(self.shared(page)?.page()))
     }
 
+    /// The page's [`word`](Page::word) of this index, without waiting for a writer of the page. So it can
+    /// be one that the writer has stored and will change again. An aligned word is never torn.
+    ///
+    /// # Errors
+    /// [`Miss`] if the page is not in the pool, or not yet.
+    #[inline]
+    pub fn peek(&self, page: PageId, index: usize) -> Result<u64, Miss> {
+        let peeked = self.frames.find(page).and_then(|frame| {
+            let (descriptor, words) = (self.frames.descriptor(frame), self.frames.words(frame));
+            descriptor.touch();
+            descriptor.during_tenure(page, || Page::new(words).word(index))
+        });
+        match peeked {
+            Some(word) => {
+                self.frames.threads.count(Word::Hits, 1);
+                Ok(word)
+            }
+            None => self.read(page, |page| page.word(index)),
+        }
+    }
+
     /// Latches the page shared.
     ///
     /// # Errors

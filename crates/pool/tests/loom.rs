@@ -82,3 +82,16 @@ fn a_write_that_races_with_a_flush_of_its_run_is_in_the_next_flush() {
         assert_eq!([0, 1].map(|block| shelf.state().pages[&id(block)][24]), [8, 9]);
     });
 }
+
+#[test]
+fn a_peek_never_gives_a_word_of_another_page() {
+    fn peek<const BLOCK: u32>(pool: &Pool) {
+        assert!(pool.peek(id(BLOCK), 3).ok().is_none_or(|word| word == u64::from(BLOCK)));
+    }
+    model(1, peek::<0>, load_one, |_, _| {});
+    model(1, load_one, peek::<0>, |_, _| {});
+    model(1, load_one, peek::<1>, |pool, _| {
+        let _writer = pool.exclusive(id(1)).unwrap();
+        assert_eq!(pool.peek(id(1), 3).unwrap(), 1);
+    });
+}

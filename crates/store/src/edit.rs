@@ -66,6 +66,8 @@ impl<'a> Edit<'a> {
     /// Takes the page into the edit, which keeps it latched to the end.
     pub(crate) fn page(&mut self, guard: Exclusive<'a>) -> Pen<'_, 'a> {
         let whole = guard.page().lsn() <= self.redo.lsn();
+        #[cfg(all(test, not(loom)))]
+        let whole = whole && !crate::tests::neglects(crate::tests::Duty::PageImage);
         let index = self.pages.len();
         self.pages.push(Member { guard, changed: false, whole });
         Pen {

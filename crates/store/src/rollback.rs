@@ -99,6 +99,8 @@ impl Trail {
             let slot = slot.ok_or_else(|| damaged(leaf.id(), "a row to roll back is not there"))?;
             row = Some((leaf, slot.offset()));
         }
+        #[cfg(all(test, not(loom)))]
+        let row = row.filter(|_| !crate::tests::neglects(crate::tests::Duty::Undo));
         let record = engine.pages.pool.exclusive(undo.at.page())?;
         let mut edit = Edit::new(engine.log())?;
         if let Some((leaf, offset)) = row {

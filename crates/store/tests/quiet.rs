@@ -36,7 +36,8 @@ impl Store {
         Store { db, table, _directory: directory }
     }
 
-    /// Traces `read` of random keys, while another thread commits to a table of its own.
+    /// Traces `read` of random keys, while another thread commits to a table of its own. Its commits
+    /// are no operations, since they write the marks that readers load.
     fn trace_reads(&self, read: impl Fn(u64) + Sync) -> Report {
         let (done, other) = (AtomicBool::new(false), self.db.table::<u64, u64>("other").unwrap());
         thread::scope(|scope| {

@@ -301,6 +301,11 @@ impl Log {
             }
         };
         *last_flush = Instant::now();
+        #[cfg(all(test, not(loom)))]
+        if crate::tests::neglects(crate::tests::Duty::LogFlush) {
+            self.durable.store(written.0, Release);
+            return Ok(());
+        }
         self.segments.sync(from..written).map_err(|error| self.health.stop(error))?;
         self.durable.store(written.0, Release);
         drop(last_flush);

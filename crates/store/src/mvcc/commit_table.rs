@@ -92,9 +92,27 @@ impl CommitTable {
         Ok(TxId(id))
     }
 
-    /// The caller's slot is pinned at or below `id`.
+    /// The status, once a commit that has its entry latched has stored it. The caller's slot is pinned
+    /// at or below `id`.
     #[inline]
     pub(crate) fn status(&self, pages: &Pages, id: TxId) -> Attempt<Status> {
+        self.look_up(id, |page, index| pages.read(page, |page| page.word(index)))
+    }
+
+    /// Whether `id` is among the commits up to `filled`, all of which have stored their statuses. So
+    /// this waits for no commit under way, and readers leave the table's latches alone.
+    #[inline]
+    pub(crate) fn committed_by(&self, pages: &Pages, id: TxId, filled: Lsn) -> Attempt<bool> {
+        let status = self.look_up(id, |page, index| Ok(pages.pool.peek(page, index)?))?;
+        Ok(matches!(status, Status::Committed(position) if position <= filled))
+    }
+
+    #[inline]
+    fn look_up(
+        &self,
+        id: TxId,
+        word: impl FnOnce(PageId, usize) -> Attempt<u64>,
+    ) -> Attempt<Status> {
         if id.0 < self.first {
             return Ok(match self.recovered(id).map(|done| done.load(Acquire)) {
                 None => Status::Committed(Lsn(0)),
@@ -103,7 +121,7 @@ impl CommitTable {
             });
         }
         let (page, offset) = self.locate(id);
-        Ok(match pages.read(page, |page| page.word(offset / 8))? {
+        Ok(match word(page, offset / 8)? {
             RUNNING => Status::Running,
             ROLLED_BACK => Status::RolledBack,
             position => Status::Committed(Lsn(position)),

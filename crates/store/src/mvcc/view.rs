@@ -3,7 +3,6 @@
 use quietline_pool::{FileId, Page};
 
 use super::TxId;
-use super::commit_table::Status;
 use super::marks::Moment;
 use super::row::Row;
 use super::undo::{Undo, UndoPtr};
@@ -44,8 +43,7 @@ impl View {
             };
             return Ok(row.undo == UndoPtr::NULL || number()? <= self.own_writes);
         }
-        let status = engine.commits.status(&engine.pages, row.writer)?;
-        Ok(matches!(status, Status::Committed(position) if position <= self.moment.visible))
+        engine.commits.committed_by(&engine.pages, row.writer, self.moment.visible)
     }
 
     /// Goes from `row`, whose stored bytes are in `value`, to the version that the view sees, and

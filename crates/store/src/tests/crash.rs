@@ -417,3 +417,14 @@ fn a_seed_replays_exactly() {
         assert_eq!(first, second);
     }
 }
+
+#[test]
+fn the_simulator_catches_a_skipped_flush_page_image_or_undo() {
+    for duty in [Duty::LogFlush, Duty::PageImage, Duty::Undo] {
+        let simulation = std::thread::spawn(move || {
+            neglect::NEGLECTED.set(Some(duty));
+            (0..SEEDS).for_each(|seed| _ = simulate(seed, &mut Tally::default()));
+        });
+        assert!(simulation.join().is_err(), "{duty:?} was not missed");
+    }
+}

@@ -7,6 +7,7 @@ mod crash;
 mod damage;
 mod interference;
 mod long_work;
+mod neglect;
 mod steady;
 mod threaded_crash;
 mod tree;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use quietline_sync::block_on;
 
 pub(crate) use interference::interfere;
+pub(crate) use neglect::{Duty, neglects};
 
 use crate::directory::Listing;
 use crate::disk::{Disk, MemoryDisk};
