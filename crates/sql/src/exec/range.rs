@@ -6,6 +6,7 @@ use std::ops::Bound;
 use super::{KeyPart, KeyRange, Slots};
 use crate::error::Result;
 use crate::storage::key;
+use crate::types::Kind;
 
 type Bounds<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 
@@ -22,7 +23,9 @@ fn put(part: &KeyPart, slots: &Slots, out: &mut Vec<u8>) -> Result<Option<Orderi
         _ => {
             // What lies past the length of every key cannot change how a string compares with one.
             let length = value.as_bytes().len().min(quietline::MAX_KEY_LEN);
-            key::put(&value.truncated(length), part.kind, out);
+            // Compared as text, a value keeps its trailing spaces. Otherwise it has lost them already.
+            let kind = if part.kind == Kind::Bpchar { Kind::Text } else { part.kind };
+            key::put(&value.truncated(length), kind, out);
             Some(Ordering::Equal)
         }
     })
