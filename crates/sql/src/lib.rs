@@ -3,6 +3,7 @@
 //! A statement gives PostgreSQL's answer, or is refused with SQLSTATE `0A000` and the name of the
 //! feature that it needs. The crate knows no sockets and no async runtime.
 //!
+//! - A [`Connection`] is the simplest way in: open, execute and query, with calls that block.
 //! - An [`Engine`] is shared by all threads, and keeps them within one memory [`Budget`].
 //! - A [`Context`] belongs to one thread, and holds its plan cache.
 //! - A [`Session`] is one client. Its methods mirror the messages of PostgreSQL's protocol, and
@@ -23,6 +24,7 @@ mod bind;
 mod cache;
 mod catalog;
 mod command;
+mod connection;
 mod engine;
 mod error;
 mod exec;
@@ -39,8 +41,15 @@ mod syntax;
 mod types;
 mod worker;
 
+pub use connection::{Connection, FromSql, Record, ToSql};
 pub use engine::{Context, Engine};
 pub use error::{Error, Notice, Result, SqlState};
 pub use memory::{Budget, Reservation};
 pub use output::{Column, Description, Flow, Format, Row, Sink, Tag};
 pub use session::{Session, TransactionStatus};
+
+/// Runs one level of a recursion over a statement, on a new stack if this one is nearly used up.
+#[inline]
+fn with_stack<T>(level: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(256 << 10, 2 << 20, level)
+}

@@ -1,14 +1,16 @@
 //! A statement that is ready to run any number of times.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use crate::bind::{self, Bound, Effect, Inputs, Mode, Source};
-use crate::catalog::{Names, SearchPath, Table};
+use crate::bind::{self, Bound, Inputs, Mode, RowChange};
+use crate::catalog::{Names, Relation, SearchPath, Table};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::exec::Program;
 use crate::memory::{Account, Meter, Reservation};
-use crate::output::Column;
+use crate::output::{Column, Tag};
+use crate::storage::Tree;
 use crate::syntax::ast::{Control, Statement, Utility};
 use crate::syntax::{self, Parsed, Script};
 use crate::types::Kind;
@@ -18,8 +20,9 @@ use crate::{plan, settings};
 const INLINE_BYTES: usize = 16 << 10;
 const INLINE_TOKENS: usize = 2000;
 
-/// What the smallest statement takes.
+/// What the smallest statement takes, and what a column of a table that it names does.
 const LEAST_BYTES: usize = 1536;
+const COLUMN_BYTES: usize = 128;
 
 pub(crate) struct Prepared {
     /// The text, for planning again. Only the extended protocol needs it kept.
@@ -44,6 +47,10 @@ pub(crate) struct Plan {
     pub stamp: Stamp,
     /// The tables to lock.
     pub tables: Vec<Arc<Table>>,
+    /// The secondary indexes that it reads.
+    pub indexes: Vec<Tree>,
+    /// Whether it was made for a transaction that cannot use them.
+    pub avoids_indexes: bool,
     pub inputs: Inputs,
     /// The command tag, without its count.
     pub command: &'static str,
@@ -51,6 +58,17 @@ pub(crate) struct Plan {
     pub writes: Option<&'static str>,
     /// The oid of a table that could be filled by a bulk load.
     pub loads: Option<u32>,
+}
+
+impl Plan {
+    #[inline]
+    pub fn tag(&self, rows: u64) -> Tag {
+        if self.command == "EXPLAIN" {
+            Tag::plain(self.command)
+        } else {
+            Tag::counted(self.command, rows)
+        }
+    }
 }
 
 /// All that a plan depends on, besides its text. It is valid while this stays the same.
@@ -87,6 +105,7 @@ impl Prepared {
         text: &str,
         parsed: Option<&Arc<Parsed>>,
         mode: Mode,
+        avoids_indexes: bool,
         account: &Account,
     ) -> Result<Self> {
         let (kept, declared) = match &mode {
@@ -110,7 +129,7 @@ impl Prepared {
                 (bind::settled(declared)?, columns, Body::Utility(utility.clone()))
             }
             Some((parsed, Statement::Data(_))) => {
-                let planned = plan_data(engine, names, parsed, mode, meter).await;
+                let planned = plan_data(engine, names, parsed, mode, avoids_indexes, meter).await;
                 let parts;
                 (parts, meter) = planned.map_err(|error| error.locate(text))?;
                 parts
@@ -148,7 +167,7 @@ impl Prepared {
     /// Whether other sessions could use it, and are likely to.
     pub fn is_worth_sharing(&self) -> bool {
         match &self.body {
-            Body::Plan(plan) => plan.stamp.revision == 0,
+            Body::Plan(plan) => plan.stamp.revision == 0 && !plan.avoids_indexes,
             Body::Utility(utility) => matches!(utility, Utility::Transaction(_)),
             Body::Empty => false,
         }
@@ -168,14 +187,27 @@ async fn plan_data(
     names: Names<'_>,
     parsed: &Arc<Parsed>,
     mode: Mode,
+    avoids_indexes: bool,
     meter: Meter,
 ) -> Result<(Parts, Meter)> {
     // The stamp comes first: DDL that commits during the lookups then makes the plan look stale.
     let stamp = Stamp::of(names);
-    let mut relations = Vec::new();
+    let (mut relations, mut found) =
+        (Vec::new(), foldhash::HashMap::<_, Option<Relation>>::default());
     for name in &parsed.relations {
-        relations.push((name.at, names.find(name).await?));
+        let relation = match found.entry((&name.schema, &name.name)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                let relation = names.find(name).await?;
+                if let Some(Relation::Table(table)) = &relation {
+                    meter.claim(table.def.columns.len() * COLUMN_BYTES)?;
+                }
+                place.insert(relation)
+            }
+        };
+        relations.push((name.at, relation.clone()));
     }
+    relations.sort_unstable_by_key(|(at, _)| *at);
     let (inline, parsed, records) = (
         parsed.tokens <= INLINE_TOKENS && parsed.bytes <= 1 << 20,
         parsed.clone(),
@@ -185,27 +217,43 @@ async fn plan_data(
         let Statement::Data(statement) = &parsed.statement else {
             unreachable!("the caller checked")
         };
-        let Bound { query, mut effect, parameters, inputs, slots, nodes } =
+        let Bound { statement, mut columns, parameters, inputs, tables, mut writes } =
             bind::bind(&parsed, statement, &relations, mode, &meter)?;
-        let (mut tables, mut columns, mut loads) = (Vec::new(), None, None);
-        let (command, writes) = match &mut effect {
-            Effect::Return { columns: returned, .. } => {
-                columns = Some(std::mem::take(returned));
-                ("SELECT", query.lock.map(|_| "SELECT FOR UPDATE"))
+        let (mut command, loads) = match statement.query.write.as_ref().map(|write| &write.change) {
+            None => ("SELECT", None),
+            Some(RowChange::Insert { table, bulk, .. }) => {
+                ("INSERT 0", bulk.then_some(table.def.oid))
             }
-            Effect::Insert { table, bulk, .. } => {
-                tables.push(table.clone());
-                loads = bulk.then_some(table.def.oid);
-                ("INSERT 0", Some("INSERT"))
-            }
-            Effect::Update(_) => ("UPDATE", Some("UPDATE")),
-            Effect::Delete => ("DELETE", Some("DELETE")),
+            Some(change) => (change.verb(), None),
         };
-        if let Source::Table { table, .. } = &query.source {
-            tables.push(table.clone());
+        if let Some(explain) = parsed.explain {
+            columns = Some(vec![Column {
+                name: "QUERY PLAN".into(),
+                ty: Kind::Text.into(),
+                origin: (0, 0),
+            }]);
+            (command, writes) = ("EXPLAIN", writes.filter(|_| explain.analyze));
         }
-        let program = Arc::new(plan::plan(query, effect, slots, nodes, &records, &meter)?);
-        let plan = Plan { program, stamp, tables, inputs, command, writes, loads };
+        let setting = plan::Setting {
+            records: &records,
+            uses_indexes: !avoids_indexes,
+            explain: parsed.explain,
+            meter: &meter,
+        };
+        let (program, indexes) = plan::plan(statement, setting)?;
+        let program = Arc::new(program);
+        meter.end_passing();
+        let plan = Plan {
+            program,
+            stamp,
+            tables,
+            indexes,
+            avoids_indexes,
+            inputs,
+            command,
+            writes,
+            loads,
+        };
         Ok(((parameters, columns, Body::Plan(plan)), meter))
     };
     if inline { work.await } else { engine.workers.spawn(work).await }

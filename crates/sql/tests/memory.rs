@@ -120,7 +120,13 @@ fn a_text_of_any_shape_fits_or_is_refused() {
         ("SELECT coalesce(a", ",f()", ") FROM t"),
         ("SELECT CASE c", " WHEN c THEN c", " END FROM t"),
         ("SELECT a FROM t ORDER BY a", ",c", ""),
-        ("SELECT 1 FROM t", ",t", ""),
+        ("SELECT 1 FROM t WHERE id IN (1", ",1", ")"),
+        ("SELECT 1 FROM t WHERE (id, a) IN ((1, 1)", ",(1,1)", ")"),
+        ("SELECT 1 FROM t WHERE true", " AND id IN (SELECT a FROM t)", ""),
+        ("SELECT 1 FROM t GROUP BY a", ",1", ""),
+        ("WITH w AS (SELECT) SELECT", " UNION ALL SELECT FROM t JOIN t u USING (a, b), w", ""),
+        ("EXPLAIN ANALYZE SELECT", " UNION SELECT FROM t GROUP BY a", ""),
+        ("UPDATE t SET a = 1 WHERE true", " AND a = (SELECT 1)", ""),
         ("SELECT 1", ",(SELECT)", ""),
         ("SELECT 1", " UNION SELECT", ""),
         ("VALUES (1)", ",(1)", ""),
@@ -243,6 +249,29 @@ fn many_sorts_share_the_budget() {
                 }
             }
         });
+    });
+}
+
+#[test]
+fn joins_groups_and_sets_many_times_the_budget_spill() {
+    const ROWS: usize = 30_000;
+    with_engine(|_, client| {
+        client.run(&format!(
+            "TRUNCATE t; INSERT INTO t SELECT n, n % 3, n / 2 || '{}' FROM generate_series(0, {ROWS} - 1) n",
+            "x".repeat(600)
+        ));
+        for (query, rows) in [
+            ("SELECT 1 FROM t JOIN t u ON u.b = t.b WHERE t.id < 5000", 10_000),
+            ("SELECT 1 FROM t WHERE id < 5000 AND '2' || b IN (SELECT b FROM t)", 2000),
+            ("SELECT b FROM t GROUP BY b HAVING count(*) = 2", ROWS / 2),
+            ("SELECT count(DISTINCT b) FROM t HAVING count(DISTINCT b) * 2 = count(*)", 1),
+            ("WITH w AS (SELECT b FROM t) SELECT b FROM w UNION SELECT b FROM w", ROWS / 2),
+        ] {
+            let sql = format!("SELECT count(*) FROM ({query}) s");
+            assert_eq!(within_budget(query, 1, || client.run(&sql)), [rows.to_string()], "{query}");
+        }
+        let all = "DELETE FROM t RETURNING b";
+        assert_eq!(within_budget(all, 1, || block_on(count(client, all))).unwrap(), ROWS);
     });
 }
 

@@ -7,4 +7,5 @@ mod framing;
 mod memory;
 mod neighbours;
 mod queries;
+mod slow_disk;
 mod startup;

@@ -5,33 +5,52 @@ use std::sync::Arc;
 use crate::catalog::Table;
 use crate::catalog::system::SystemColumn;
 use crate::error::Offset;
-use crate::exec::{Aggregate, Expr, Load, Slot, SortKey};
+use crate::exec::{Aggregate, Expr, Load, Slot, SortKey, Stored};
 use crate::output::Column;
 use crate::syntax::ast::LockWait;
 use crate::types::{Kind, Value};
 
-/// Every data statement is a query, and something done with each of its rows.
 pub(crate) struct Bound {
-    pub query: Query,
-    pub effect: Effect,
+    pub statement: Statement,
+    /// `None` if the statement returns no rows.
+    pub columns: Option<Vec<Column>>,
     pub parameters: Vec<Kind>,
     pub inputs: Inputs,
+    /// Every table that it reads or changes.
+    pub tables: Vec<Arc<Table>>,
+    /// What to call the statement when a read-only transaction refuses it.
+    pub writes: Option<&'static str>,
+}
+
+pub(crate) struct Statement {
+    pub query: Query,
+    pub returns_rows: bool,
+    /// By the number in [`Expr::Subquery`].
+    pub subqueries: Vec<Subquery>,
+    /// By the number in [`Source::Shared`].
+    pub shared: Vec<Shared>,
     pub slots: SlotTable,
     /// The size of its expressions.
     pub nodes: usize,
 }
 
-/// The clauses apply in this order.
+/// Every data statement is a query, and perhaps a write for each of its rows. The parts apply in
+/// this order.
 #[derive(Default)]
 pub(crate) struct Query {
     pub source: Source,
     pub filter: Option<Expr>,
-    /// If there are any, the query has exactly one row.
-    pub aggregates: Vec<Aggregate>,
+    /// Past it, expressions use only the slots of its keys and aggregates.
+    pub grouping: Option<Grouping>,
+    /// The outputs that the next two refer to, which must not be evaluated twice.
+    pub computed: Vec<(Slot, Expr)>,
     pub order: Vec<SortKey>,
-    pub lock: Option<LockWait>,
+    /// Only the first of the rows that agree in these is kept. `order` brings them together.
+    pub distinct: Option<Vec<SortKey>>,
     pub offset: Option<Expr>,
     pub limit: Option<Expr>,
+    pub write: Option<Write>,
+    pub outputs: Vec<Expr>,
 }
 
 #[derive(Default)]
@@ -39,27 +58,86 @@ pub(crate) enum Source {
     /// One row with no columns.
     #[default]
     Nothing,
-    Table {
-        table: Arc<Table>,
-        loads: Vec<Load>,
-    },
+    Table(TableSource),
     Catalog(Vec<(&'static SystemColumn, Slot)>),
     /// The start, the end and the step.
     Series {
         bounds: [Expr; 3],
         value: Slot,
     },
+    /// Row after row, with a value for each slot.
     Values {
-        rows: Vec<Vec<Expr>>,
+        values: Vec<Expr>,
         slots: Vec<Slot>,
     },
+    /// The rows of each query in turn, with a slot for each output.
+    Queries {
+        queries: Vec<Query>,
+        slots: Vec<Slot>,
+    },
+    Shared {
+        number: usize,
+        slots: Vec<Slot>,
+    },
+    Join(Box<Join>),
 }
 
-pub(crate) enum Effect {
-    Return {
-        columns: Vec<Column>,
-        values: Vec<Expr>,
-    },
+#[derive(Clone)]
+pub(crate) struct TableSource {
+    pub table: Arc<Table>,
+    pub alias: Option<String>,
+    pub loads: Vec<Load>,
+    /// Present if the query locks or changes the rows.
+    pub claim: Option<Claim>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Claim {
+    pub stored: Stored,
+    pub wait: LockWait,
+}
+
+pub(crate) struct Join {
+    pub left: Source,
+    pub right: Source,
+    /// Whether a left row with no partner is kept.
+    pub outer: bool,
+    pub condition: Option<Expr>,
+}
+
+pub(crate) struct Grouping {
+    /// Values of each row that several aggregates take.
+    pub computed: Vec<(Slot, Expr)>,
+    /// With none, there is exactly one group.
+    pub keys: Vec<GroupKey>,
+    /// Columns that the keys determine, each with the slot that holds it for the group.
+    pub dependent: Vec<(Slot, Expr)>,
+    pub aggregates: Vec<AggregateCall>,
+    pub having: Option<Expr>,
+}
+
+pub(crate) struct GroupKey {
+    pub expr: Expr,
+    pub kind: Kind,
+    pub slot: Slot,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct AggregateCall {
+    pub aggregate: Aggregate,
+    /// With `DISTINCT`, the type of the argument.
+    pub distinct: Option<Kind>,
+    pub filter: Option<Expr>,
+}
+
+pub(crate) struct Write {
+    pub change: RowChange,
+    /// The columns of the written row that `RETURNING` uses.
+    pub returned: Vec<Load>,
+}
+
+/// An update or a delete acts on the one table of the source that has a claim.
+pub(crate) enum RowChange {
     /// There is a value for each column. `bulk` is set if the rows come from a query.
     Insert {
         table: Arc<Table>,
@@ -69,6 +147,141 @@ pub(crate) enum Effect {
     /// There is an entry for each column.
     Update(Vec<Option<Expr>>),
     Delete,
+}
+
+impl RowChange {
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Insert { .. } => "INSERT",
+            Self::Update(_) => "UPDATE",
+            Self::Delete => "DELETE",
+        }
+    }
+}
+
+/// A query in an expression. It sees the queries around it only through its parameters.
+#[derive(Default)]
+pub(crate) struct Subquery {
+    /// These receive the expression's operands.
+    pub parameters: Vec<Slot>,
+    pub query: Query,
+    pub usage: Usage,
+}
+
+#[derive(Default)]
+pub(crate) enum Usage {
+    #[default]
+    Exists,
+    /// The one output of the one row, or NULL.
+    Scalar,
+    Any(Any),
+}
+
+/// Whether `test` holds for any row.
+pub(crate) struct Any {
+    /// One for each output. Their operands are the last of the parameters.
+    pub columns: Vec<AnyColumn>,
+    pub test: Expr,
+    /// Whether the test is that each column equals its operand.
+    pub equality: bool,
+}
+
+pub(crate) struct AnyColumn {
+    pub operand: Slot,
+    pub slot: Slot,
+    pub kind: Kind,
+}
+
+/// A query in `WITH` that depends on no query around it.
+#[derive(Default)]
+pub(crate) struct Shared {
+    pub name: String,
+    pub query: Query,
+    pub references: usize,
+    pub writes: bool,
+    /// Whether it must run once and for all, even if it has only one reference.
+    pub materialized: bool,
+}
+
+impl Query {
+    /// Visits every expression, those of the queries in `FROM` included, and those of their `VALUES`
+    /// lists if asked to.
+    pub fn each_expr<const VALUES: bool>(&mut self, visit: &mut impl FnMut(&mut Expr)) {
+        match self.write.as_mut().map(|write| &mut write.change) {
+            Some(RowChange::Insert { values, .. }) => values.iter_mut().for_each(&mut *visit),
+            Some(RowChange::Update(values)) => values.iter_mut().flatten().for_each(&mut *visit),
+            Some(RowChange::Delete) | None => {}
+        }
+        self.computed.iter_mut().for_each(|(_, expr)| visit(expr));
+        self.outputs.iter_mut().for_each(&mut *visit);
+        if let Some(Grouping { computed, keys, dependent, aggregates, having }) = &mut self.grouping
+        {
+            keys.iter_mut().for_each(|key| visit(&mut key.expr));
+            computed.iter_mut().chain(dependent).for_each(|(_, expr)| visit(expr));
+            for call in aggregates {
+                visit(&mut call.aggregate.argument);
+                call.filter.iter_mut().for_each(&mut *visit);
+            }
+            having.iter_mut().for_each(&mut *visit);
+        }
+        let keys = self.order.iter_mut().chain(self.distinct.iter_mut().flatten());
+        keys.for_each(|key| visit(&mut key.expr));
+        self.source.each_expr::<VALUES>(visit);
+        [&mut self.filter, &mut self.offset, &mut self.limit].into_iter().flatten().for_each(visit);
+    }
+}
+
+impl Source {
+    pub fn each_expr<const VALUES: bool>(&mut self, visit: &mut impl FnMut(&mut Expr)) {
+        crate::with_stack(|| match self {
+            Self::Nothing | Self::Table(_) | Self::Catalog(_) | Self::Shared { .. } => {}
+            Self::Series { bounds, .. } => bounds.iter_mut().for_each(visit),
+            Self::Values { values, .. } if VALUES => values.iter_mut().for_each(visit),
+            Self::Values { .. } => {}
+            Self::Queries { queries, .. } => {
+                queries.iter_mut().for_each(|q| q.each_expr::<VALUES>(visit))
+            }
+            Self::Join(join) => {
+                join.left.each_expr::<VALUES>(visit);
+                join.right.each_expr::<VALUES>(visit);
+                join.condition.iter_mut().for_each(visit);
+            }
+        })
+    }
+
+    /// The slots that hold a row.
+    pub fn slots(&self) -> Vec<Slot> {
+        match self {
+            Self::Nothing => Vec::new(),
+            Self::Table(TableSource { loads, claim, .. }) => {
+                let stored = claim.iter().flat_map(|claim| [claim.stored.key, claim.stored.row]);
+                loads.iter().map(|load| load.slot).chain(stored).collect()
+            }
+            Self::Catalog(columns) => columns.iter().map(|(_, slot)| *slot).collect(),
+            Self::Series { value, .. } => vec![*value],
+            Self::Values { slots, .. }
+            | Self::Queries { slots, .. }
+            | Self::Shared { slots, .. } => slots.clone(),
+            Self::Join(join) => [join.left.slots(), join.right.slots()].concat(),
+        }
+    }
+
+    /// The tables whose rows are locked or changed, from left to right.
+    pub fn claimed(&self) -> Vec<&TableSource> {
+        match self {
+            Self::Table(table) if table.claim.is_some() => vec![table],
+            Self::Join(join) => [join.left.claimed(), join.right.claimed()].concat(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Every row of this with every row of that.
+    pub fn crossed(self, right: Self) -> Self {
+        match self {
+            Self::Nothing => right,
+            left => Self::Join(Box::new(Join { left, right, outer: false, condition: None })),
+        }
+    }
 }
 
 /// The slots, other than parameters, that are filled before a run.
@@ -92,36 +305,64 @@ pub(crate) struct LiftedLiteral {
     pub negative: bool,
 }
 
-/// Hands out slots, and knows which keep one value for a whole run.
+/// How long a slot keeps a value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lifetime {
+    Statement,
+    Subquery,
+    Row,
+}
+
+/// Hands out slots, and knows how long each keeps a value.
 pub(crate) struct SlotTable {
-    constant: Vec<bool>,
+    lifetimes: Vec<Lifetime>,
 }
 
 impl SlotTable {
     pub fn with_constants(count: usize) -> Self {
-        Self { constant: vec![true; count] }
+        Self { lifetimes: vec![Lifetime::Statement; count] }
     }
 
     pub fn len(&self) -> usize {
-        self.constant.len()
+        self.lifetimes.len()
     }
 
     pub fn constant(&mut self) -> Slot {
-        self.constant.push(true);
-        Slot(self.len() as u32 - 1)
+        self.add(Lifetime::Statement)
+    }
+
+    /// A slot for a parameter of a subquery.
+    pub fn parameter(&mut self) -> Slot {
+        self.add(Lifetime::Subquery)
     }
 
     pub fn variable(&mut self) -> Slot {
-        self.constant.push(false);
+        self.add(Lifetime::Row)
+    }
+
+    pub fn variables(&mut self, count: usize) -> Vec<Slot> {
+        (0..count).map(|_| self.variable()).collect()
+    }
+
+    fn add(&mut self, lifetime: Lifetime) -> Slot {
+        self.lifetimes.push(lifetime);
         Slot(self.len() as u32 - 1)
     }
 
-    /// Whether an expression has one value for a whole run.
+    pub fn is_parameter(&self, slot: Slot) -> bool {
+        self.lifetimes[slot.0 as usize] == Lifetime::Subquery
+    }
+
+    pub fn is_variable(&self, slot: Slot) -> bool {
+        self.lifetimes[slot.0 as usize] == Lifetime::Row
+    }
+
+    /// Whether an expression has one value for a whole run, and needs no query to find it.
     pub fn is_constant(&self, expr: &Expr) -> bool {
-        match expr {
-            Expr::Slot(slot) => self.constant[slot.0 as usize],
-            _ if expr.is_volatile() => false,
-            _ => expr.operands().iter().all(|operand| self.is_constant(operand)),
-        }
+        !expr.any(&mut |node| match node {
+            Expr::Slot(slot) => self.lifetimes[slot.0 as usize] != Lifetime::Statement,
+            Expr::Subquery(..) => true,
+            _ => node.is_volatile(),
+        })
     }
 }

@@ -1,21 +1,18 @@
 //! Binds expressions.
 
-use super::coerce::{Form, Operand, common_kind, converts_implicitly};
+use super::coerce::{Form, Operand};
 use super::{Binder, Clause, NODE_BYTES};
-use crate::error::{Offset, Result, error};
+use crate::error::{Offset, Result, error, unsupported};
 use crate::exec::{Expr, Slot, Unary};
 use crate::syntax::TokenKind;
-use crate::syntax::ast::{self, Comparison, ExprKind};
+use crate::syntax::ast::{self, Comparison, ExprKind, Operator};
 use crate::types::{Coercion, Kind, Type, Value, numeric};
 
 impl Binder<'_> {
     pub fn expr<'a>(&mut self, expr: &'a ast::Expr) -> Result<Operand<'a>> {
-        self.nodes += 1;
-        if self.nodes > self.max_nodes {
-            return Err(error!(TOO_COMPLEX, "statement is too complex"));
-        }
+        self.count_nodes(1)?;
         self.meter.claim(NODE_BYTES)?;
-        let form = stacker::maybe_grow(128 << 10, 2 << 20, || self.form(expr));
+        let form = crate::with_stack(|| self.form(expr));
         Ok(Operand { form: form.map_err(|error| error.at(expr.at))?, at: expr.at })
     }
 
@@ -46,7 +43,7 @@ impl Binder<'_> {
             ExprKind::Bool(value) => boolean(Expr::Const(Value::bool(*value))),
             ExprKind::Integer { digits, negative } => self.integer(*digits, *negative, expr.at)?,
             ExprKind::Numeric { text, negative } => self.numeric(text, *negative, expr.at)?,
-            ExprKind::Column { table, name } => self.column(table.as_ref(), name, expr.at)?,
+            ExprKind::Column { table, name } => self.column(table.as_deref(), name)?,
             ExprKind::Not(operand) => boolean(self.condition(operand, "NOT")?.unary(Unary::Not)),
             ExprKind::And(all) => boolean(Expr::And(self.conditions(all, "AND")?)),
             ExprKind::Or(all) => boolean(Expr::Or(self.conditions(all, "OR")?)),
@@ -54,28 +51,25 @@ impl Binder<'_> {
                 let operand = self.expr(operand)?;
                 self.sign(*negative, operand)?
             }
+            ExprKind::Binary(Operator::Compare(op), pair) => {
+                boolean(self.compare(*op, &pair[0], &pair[1])?)
+            }
             ExprKind::Binary(op, pair) => {
                 let (left, right) = (self.expr(&pair[0])?, self.expr(&pair[1])?);
                 self.binary(*op, left, right)?
             }
-            ExprKind::IsNull(operand) => {
-                boolean(Expr::IsNull(Box::new(self.expr(operand)?.untyped())))
-            }
+            ExprKind::IsNull(operand, negated) => boolean(self.is_null(operand, *negated)?),
             ExprKind::Is(operand, truth) => {
                 let truth = Expr::Const(truth.map_or(Value::Null, Value::bool));
                 let pair = [self.condition(operand, "IS")?, truth];
                 boolean(Expr::IsDistinct(Box::new(pair)).unary(Unary::Not))
             }
             ExprKind::IsDistinct(pair) => {
-                boolean(match (self.expr(&pair[0])?, self.expr(&pair[1])?) {
-                    (Operand { form: Form::Null, .. }, other)
-                    | (other, Operand { form: Form::Null, .. }) => {
-                        Expr::IsNull(Box::new(other.untyped())).unary(Unary::Not)
-                    }
-                    (left, right) => {
-                        Expr::IsDistinct(self.comparable(Comparison::Eq, left, right)?.0)
-                    }
-                })
+                let fields = self.zip_fields(&pair[0], &pair[1])?;
+                let mut tests = fields
+                    .map(|(left, right)| self.is_distinct(left, right))
+                    .collect::<Result<Vec<_>>>()?;
+                boolean(if tests.len() == 1 { tests.remove(0) } else { Expr::Or(tests) })
             }
             ExprKind::Between(all) => {
                 let [operand, low, high] = &**all;
@@ -101,6 +95,13 @@ impl Binder<'_> {
                 (self.cast(now, *ty, Coercion::Explicit)?, *ty)
             }
             ExprKind::Call(name, arguments) => self.call(name, arguments.as_deref())?,
+            ExprKind::Aggregate(call) => self.aggregate_only(call)?,
+            ExprKind::Row(_) => return Err(unsupported!("a row as a value")),
+            ExprKind::Subquery(query) => self.scalar_subquery(query, expr.at)?,
+            ExprKind::Exists(query) => boolean(self.exists(query)?),
+            ExprKind::Quantified { operand, comparison, all, query } => {
+                boolean(self.quantified(operand, *comparison, *all, query)?)
+            }
         };
         Ok(Form::Typed(bound, ty))
     }
@@ -132,40 +133,14 @@ impl Binder<'_> {
         Ok((self.literal(value, Kind::Numeric, negative, at)?, Kind::Numeric.into()))
     }
 
-    fn compare(&mut self, op: Comparison, left: &ast::Expr, right: &ast::Expr) -> Result<Expr> {
-        let (left, right) = (self.expr(left)?, self.expr(right)?);
-        self.comparison(op, left, right)
-    }
-
-    /// If several items are constant, they take the type that they have in common with the
-    /// operand. Every other item is compared on its own.
-    fn in_list(&mut self, operand: &ast::Expr, list: &[ast::Expr]) -> Result<Expr> {
-        let first = self.expr(operand)?;
-        let items = self.exprs(list)?;
-        let is_constant = |binder: &Self, item: &Operand<'_>| match &item.form {
-            Form::Typed(expr, _) => binder.slots.is_constant(expr),
-            _ => true,
-        };
-        let constants = || items.iter().filter(|item| is_constant(self, item));
-        let all = || std::iter::once(&first).chain(constants());
-        let common = common_kind(all()).ok().filter(|&to| {
-            constants().count() > 1
-                && all().filter_map(Operand::kind).all(|k| converts_implicitly(k, to))
-        });
-        self.meter.claim(items.len() * size_of::<[Expr; 3]>())?;
-        let mut tests = Vec::with_capacity(items.len());
-        for mut item in items {
-            if let Some(kind) = common.filter(|_| is_constant(self, &item)) {
-                let at = item.at;
-                item = Operand {
-                    form: Form::Typed(self.cast(item, kind, Coercion::Implicit)?, kind.into()),
-                    at,
-                };
+    fn is_distinct(&mut self, left: Operand<'_>, right: Operand<'_>) -> Result<Expr> {
+        Ok(match (left, right) {
+            (Operand { form: Form::Null, .. }, other)
+            | (other, Operand { form: Form::Null, .. }) => {
+                Expr::IsNull(Box::new(other.untyped())).unary(Unary::Not)
             }
-            let left = if first.ty().is_some() { self.expr(operand)? } else { first.clone() };
-            tests.push(self.comparison(Comparison::Eq, left, item)?);
-        }
-        Ok(if tests.len() == 1 { tests.remove(0) } else { Expr::Or(tests) })
+            (left, right) => Expr::IsDistinct(self.comparable(Comparison::Eq, left, right)?.0),
+        })
     }
 
     fn case(

@@ -19,7 +19,7 @@ impl Binder<'_> {
     pub fn call(&mut self, name: &Name, arguments: Option<&[ast::Expr]>) -> Result<(Expr, Type)> {
         let function = builtin(name)?;
         if is_aggregate(function) {
-            return self.aggregate(name, arguments);
+            return self.aggregate(name, arguments, false, None);
         }
         let mut operands = self.exprs(arguments.unwrap_or_default())?;
         if operands.len() > MAX_ARGUMENTS && !matches!(function, "greatest" | "least") {
@@ -150,7 +150,7 @@ impl Binder<'_> {
 
     /// Binds a function in `FROM`, which must be `generate_series`, to its start, end and step.
     pub fn series(&mut self, name: &Name, arguments: &[ast::Expr]) -> Result<([Expr; 3], Kind)> {
-        self.clause = Clause::Other("functions in FROM");
+        self.clause = Clause::FUNCTION;
         let operands = self.exprs(arguments)?;
         if builtin(name)? != "generate_series" {
             return Err(missing_function(name, &operands));
@@ -179,7 +179,7 @@ fn choose(name: &str, kind: Kind, operands: Vec<Expr>) -> Expr {
 }
 
 /// The name as it is looked up among the built-in functions. In another schema, none matches.
-fn builtin(name: &Name) -> Result<&str> {
+pub(super) fn builtin(name: &Name) -> Result<&str> {
     match name.schema.as_deref() {
         None | Some("pg_catalog") => Ok(&name.name),
         Some(_) => undefined_schema(name).map_or(Ok(""), Err),

@@ -6,19 +6,31 @@ mod aggregate;
 mod bound;
 mod coerce;
 mod expr;
+mod from;
 mod function;
+mod group;
 mod modify;
 mod operator;
+mod outputs;
+mod row;
 mod scope;
 mod select;
+mod subquery;
+mod union;
+mod with;
 
 pub(crate) use bound::*;
 pub(crate) use modify::target_positions;
 
-use crate::catalog::Relation;
-use crate::error::{Offset, Result, error};
-use crate::exec::{Aggregate, Slot};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use crate::catalog::{Relation, Table};
+use crate::error::{Offset, Result, error, unsupported};
+use crate::exec::Slot;
 use crate::memory::Meter;
+use crate::output::Column;
 use crate::syntax::{Parsed, ast};
 use crate::types::Kind;
 use scope::Scope;
@@ -42,33 +54,101 @@ pub(crate) enum Mode {
 }
 
 /// The part of the statement being bound.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Clause {
-    /// The select list or `ORDER BY`, which allow aggregates.
+    /// The select list, `HAVING` or `ORDER BY`, which allow aggregates.
+    #[default]
     Output,
     Aggregate,
     Limit(&'static str),
     Other(&'static str),
 }
 
+impl Clause {
+    const FUNCTION: Self = Self::Other("functions in FROM");
+    const RETURNING: Self = Self::Other("RETURNING");
+}
+
 struct Binder<'a> {
-    /// Each relation, by the offset of its name in the text.
+    /// Each relation, by the offset of its name in the text, in that order.
     relations: &'a [(Offset, Option<Relation>)],
     lifts: bool,
     /// Parameter `n` is in slot `n - 1`.
     parameters: Vec<Option<Kind>>,
     slots: SlotTable,
     inputs: Inputs,
-    scope: Scope,
+    /// The innermost is last.
+    scopes: Vec<Scope>,
     clause: Clause,
-    aggregates: Vec<Aggregate>,
-    /// The first column in the output that is outside any aggregate.
-    ungrouped: Option<(String, Offset)>,
+    /// The least depth of any scope whose column has been used.
+    outermost: usize,
+    /// Where an expression is that can have no subquery, such as "check constraint".
+    refuses_subqueries: Option<&'static str>,
+    subqueries: Vec<Subquery>,
+    /// The name of each scalar subquery's column, by the subquery's place in the text.
+    subquery_names: HashMap<Offset, String>,
+    shared: Vec<Shared>,
+    tables: Vec<Arc<Table>>,
+    writes: Option<&'static str>,
+    /// How many tables have been locked `FOR UPDATE`.
+    locks: usize,
     /// The expression nodes made, and the most allowed. `BETWEEN`, `IN` and `CASE` repeat their
     /// operand, so nesting them could otherwise take exponential space.
     nodes: usize,
     max_nodes: usize,
     meter: &'a Meter,
+}
+
+impl<'a> Binder<'a> {
+    /// `tokens` is the size of the text.
+    fn new(
+        relations: &'a [(Offset, Option<Relation>)],
+        parameters: Vec<Option<Kind>>,
+        tokens: usize,
+        meter: &'a Meter,
+    ) -> Self {
+        Self {
+            relations,
+            lifts: false,
+            slots: SlotTable::with_constants(parameters.len()),
+            parameters,
+            inputs: Inputs::default(),
+            scopes: vec![Scope::default()],
+            clause: Clause::Output,
+            outermost: usize::MAX,
+            refuses_subqueries: None,
+            subqueries: Vec::new(),
+            subquery_names: HashMap::default(),
+            shared: Vec::new(),
+            tables: Vec::new(),
+            writes: None,
+            locks: 0,
+            nodes: 0,
+            max_nodes: 10_000 + 32 * tokens,
+            meter,
+        }
+    }
+
+    fn count_nodes(&mut self, more: usize) -> Result<()> {
+        self.nodes += more;
+        if self.nodes > self.max_nodes {
+            return Err(error!(TOO_COMPLEX, "statement is too complex"));
+        }
+        Ok(())
+    }
+
+    /// Returns the statement's columns too, if it returns rows.
+    fn statement(
+        &mut self,
+        statement: &ast::DataStatement,
+    ) -> Result<(Query, Option<Vec<Column>>)> {
+        match statement {
+            ast::DataStatement::Select(query) => {
+                self.typed_query(query).map(|(query, columns)| (query, Some(columns)))
+            }
+            ast::DataStatement::Modify(modify) => self.modify(modify),
+        }
+    }
 }
 
 pub(crate) fn bind(
@@ -84,40 +164,20 @@ pub(crate) fn bind(
         parameters = declared;
         parameters.resize(parameters.len().max(parsed.parameters), None);
     }
-    let columns = relations.iter().map(|(_, relation)| match relation {
-        Some(Relation::Table(table)) => table.def.columns.len(),
-        _ => 0,
-    });
-    meter.claim(columns.sum::<usize>() * COLUMN_BYTES + parameters.len() * size_of::<u64>())?;
-    let mut binder = Binder {
-        relations,
-        lifts,
-        slots: SlotTable::with_constants(parameters.len()),
-        parameters,
-        inputs: Inputs::default(),
-        scope: Scope::default(),
-        clause: Clause::Output,
-        aggregates: Vec::new(),
-        ungrouped: None,
-        nodes: 0,
-        max_nodes: 10_000 + 32 * parsed.tokens,
-        meter,
-    };
-    let (query, effect) = match statement {
-        ast::DataStatement::Select(select) => binder.select(select)?,
-        ast::DataStatement::Insert { table, columns, source } => {
-            binder.insert(table, columns, source)?
-        }
-        ast::DataStatement::Update { table, assignments, filter } => {
-            binder.update(table, assignments, filter.as_ref())?
-        }
-        ast::DataStatement::Delete { table, filter } => binder.delete(table, filter.as_ref())?,
-    };
-    let Binder { parameters, slots, mut inputs, nodes, .. } = binder;
+    meter.claim(parameters.len() * size_of::<u64>())?;
+    let mut binder = Binder { lifts, ..Binder::new(relations, parameters, parsed.tokens, meter) };
+    let (query, columns) = binder.statement(statement)?;
+    if columns.iter().flatten().any(|column| column.ty.kind == Kind::RegClass) {
+        return Err(unsupported!("regclass in a result; cast it to oid"));
+    }
+    let Binder { parameters, slots, mut inputs, subqueries, shared, tables, writes, nodes, .. } =
+        binder;
     let parameters = settled(&parameters)?;
     let named = (0..).zip(&parameters).filter(|(_, kind)| **kind == Kind::RegClass);
     inputs.relation_names.extend(named.map(|(index, _)| Slot(index)));
-    Ok(Bound { query, effect, parameters, inputs, slots, nodes })
+    let statement =
+        Statement { query, returns_rows: columns.is_some(), subqueries, shared, slots, nodes };
+    Ok(Bound { statement, columns, parameters, inputs, tables, writes })
 }
 
 /// Requires a type for every parameter.

@@ -1,22 +1,95 @@
 //! Binds `INSERT`, `UPDATE` and `DELETE`.
 
+use std::sync::Arc;
+
 use super::coerce::Operand;
-use super::{Binder, Clause, Effect, Query, Source};
-use crate::catalog::{ColumnDef, TableDef};
+use super::from::Shape;
+use super::outputs::Outputs;
+use super::scope::Scope;
+use super::{Binder, Clause, Query, RowChange, Source, Write};
+use crate::catalog::{ColumnDef, Table, TableDef};
 use crate::error::{Result, error};
 use crate::exec::Expr;
 use crate::known;
-use crate::syntax::ast::{self, Ident, InsertSource, Name, TableRef};
+use crate::output::Column;
+use crate::syntax::ast::{self, Ident, InsertSource, LockWait, Modification};
 use crate::types::Coercion;
 
+/// The table being changed is the first relation of its scope.
+const TARGET: usize = 0;
+
 impl Binder<'_> {
-    pub fn insert(
+    /// Returns the columns of `RETURNING` too, if there is one.
+    pub fn modify(&mut self, modify: &ast::Modify) -> Result<(Query, Option<Vec<Column>>)> {
+        self.with(&modify.with, |this| {
+            this.push_scope(Scope::default());
+            this.modify_in_scope(modify).inspect(|_| drop(this.pop_scope()))
+        })
+    }
+
+    fn modify_in_scope(&mut self, modify: &ast::Modify) -> Result<(Query, Option<Vec<Column>>)> {
+        let (table, mut query) = (self.table(&modify.table)?, Query::default());
+        let target = self.add_table(table.clone(), modify.alias.as_ref())?;
+        let (change, shape) = match &modify.change {
+            Modification::Insert { columns, source } => {
+                let change;
+                (query, change) = self.insert(table, columns, source)?;
+                self.enter(target);
+                (change, None)
+            }
+            Modification::Update { assignments, from, filter } => {
+                let shape = self.rows_to_change(target, from, filter.as_ref(), &mut query)?;
+                let values = self.assignments(&table.def, assignments)?;
+                // From here on, the table's columns are those of the new row.
+                let loads = self.scope().take_loads(TARGET);
+                if let Source::Table(source) = &mut self.scope().relations[TARGET].source {
+                    source.loads = loads;
+                }
+                (RowChange::Update(values), Some(shape))
+            }
+            Modification::Delete { using, filter } => (
+                RowChange::Delete,
+                Some(self.rows_to_change(target, using, filter.as_ref(), &mut query)?),
+            ),
+        };
+        self.writes = Some(change.verb());
+
+        self.clause = Clause::RETURNING;
+        let mut outputs = Outputs::default();
+        self.select_list(&modify.returning, &mut outputs)?;
+        let columns;
+        (query.outputs, columns) = self.settle_outputs(outputs.list)?;
+        let returned = match change {
+            RowChange::Delete => Vec::new(),
+            _ => self.scope().take_loads(TARGET),
+        };
+        if let Some(shape) = shape {
+            query.source = self.source(shape);
+        }
+        query.write = Some(Write { change, returned });
+        Ok((query, (!modify.returning.is_empty()).then_some(columns)))
+    }
+
+    fn rows_to_change(
         &mut self,
-        name: &Name,
+        target: (Shape, Vec<usize>),
+        others: &[ast::FromItem],
+        filter: Option<&ast::Expr>,
+        query: &mut Query,
+    ) -> Result<Shape> {
+        self.claim(TARGET, LockWait::Wait);
+        let shape = self.enter(target);
+        let shape = self.join_all(shape, others)?;
+        query.filter = self.filter(filter)?;
+        Ok(shape)
+    }
+
+    fn insert(
+        &mut self,
+        table: Arc<Table>,
         columns: &[Ident],
         source: &InsertSource,
-    ) -> Result<(Query, Effect)> {
-        let table = self.target(name)?;
+    ) -> Result<(Query, RowChange)> {
         let positions = target_positions(&table.def, columns)?;
         let assign_row = |binder: &mut Self, operands: Vec<Option<Operand<'_>>>| {
             if operands.len() > positions.len() {
@@ -39,30 +112,49 @@ impl Binder<'_> {
             InsertSource::Select(select) => {
                 let outputs;
                 (query, outputs) = self.query(select)?;
-                assign_row(self, outputs.into_iter().map(|output| Some(output.operand)).collect())?
+                query.outputs = assign_row(
+                    self,
+                    outputs.into_iter().map(|output| Some(output.operand)).collect(),
+                )?;
+                let slots = self.slots.variables(query.outputs.len());
+                query = Query::all_of(Source::Queries { queries: vec![query], slots });
+                std::mem::take(&mut query.outputs)
             }
             InsertSource::Values(lists) => {
                 self.clause = Clause::Other("VALUES");
-                let mut rows = Vec::with_capacity(lists.len());
+                let width = lists[0].len();
+                let mut values = Vec::new();
+                self.meter.room(&mut values, lists.iter().map(Vec::len).sum())?;
                 for list in lists {
+                    let (counted, slots) = (self.meter.counted(), self.slots.len());
                     let operands = list.iter().map(|value| self.value(value.as_ref()));
                     let operands = operands.collect::<Result<_>>()?;
-                    if list.len() != lists[0].len() {
+                    if list.len() != width {
                         return Err(error!(
                             SYNTAX_ERROR,
                             "VALUES lists must all be the same length"
                         ));
                     }
-                    rows.push(assign_row(self, operands)?);
+                    let mut row: Vec<Expr> = assign_row(self, operands)?;
+                    // The planner does not copy these, so of a long list only the values remain.
+                    if lists.len() > 1
+                        && slots == self.slots.len()
+                        && !row.iter().any(Expr::has_subquery)
+                    {
+                        let kept =
+                            row.iter().map(Expr::size).sum::<usize>() - size_of_val(&row[..]);
+                        self.meter.release((self.meter.counted() - counted).saturating_sub(kept));
+                    }
+                    values.append(&mut row);
                 }
-                if rows.len() == 1 {
-                    rows.remove(0)
-                } else {
-                    let slots: Vec<_> = lists[0].iter().map(|_| self.slots.variable()).collect();
-                    let given = slots.iter().copied().map(Expr::Slot).collect();
-                    query.source = Source::Values { rows, slots };
-                    given
+                if lists.len() > 1 {
+                    query = Query::all_of(Source::Values {
+                        values,
+                        slots: self.slots.variables(width),
+                    });
+                    values = std::mem::take(&mut query.outputs);
                 }
+                values
             }
         };
         let mut values = vec![Expr::NULL; table.def.columns.len()];
@@ -71,23 +163,19 @@ impl Binder<'_> {
         }
         Ok((
             query,
-            Effect::Insert { table, values, bulk: matches!(source, InsertSource::Select(_)) },
+            RowChange::Insert { table, values, bulk: matches!(source, InsertSource::Select(_)) },
         ))
     }
 
-    pub fn update(
+    fn assignments(
         &mut self,
-        target: &TableRef,
+        def: &TableDef,
         assignments: &[(Ident, Option<ast::Expr>)],
-        filter: Option<&ast::Expr>,
-    ) -> Result<(Query, Effect)> {
-        let table = self.target(&target.name)?;
-        self.enter(target)?;
-        let filter = self.filter(filter)?;
+    ) -> Result<Vec<Option<Expr>>> {
         self.clause = Clause::Other("UPDATE");
         let operands = assignments.iter().map(|(_, value)| self.value(value.as_ref()));
         let operands = operands.collect::<Result<Vec<_>>>()?;
-        let mut values = vec![None; table.def.columns.len()];
+        let mut values = vec![None; def.columns.len()];
         for ((column, _), operand) in assignments.iter().zip(operands) {
             if known::is_system_column(&column.name) {
                 let name = &column.name;
@@ -97,8 +185,8 @@ impl Binder<'_> {
                 )
                 .at(column.at));
             }
-            let position = position(&table.def, column)?;
-            let value = self.assign(operand, &table.def.columns[position])?;
+            let position = position(def, column)?;
+            let value = self.assign(operand, &def.columns[position])?;
             if values[position].replace(value).is_some() {
                 return Err(error!(
                     SYNTAX_ERROR,
@@ -106,22 +194,7 @@ impl Binder<'_> {
                 ));
             }
         }
-        Ok((self.filtered(filter), Effect::Update(values)))
-    }
-
-    pub fn delete(
-        &mut self,
-        target: &TableRef,
-        filter: Option<&ast::Expr>,
-    ) -> Result<(Query, Effect)> {
-        self.target(&target.name)?;
-        self.enter(target)?;
-        let filter = self.filter(filter)?;
-        Ok((self.filtered(filter), Effect::Delete))
-    }
-
-    fn filtered(&mut self, filter: Option<Expr>) -> Query {
-        Query { source: std::mem::take(&mut self.scope).finish(), filter, ..Query::default() }
+        Ok(values)
     }
 
     fn value<'a>(&mut self, value: Option<&'a ast::Expr>) -> Result<Option<Operand<'a>>> {

@@ -1,165 +1,212 @@
-//! Resolves the relation in `FROM` and the names of its columns.
+//! Resolves the names of columns, through the queries that enclose one another.
 
-use std::sync::Arc;
+use std::ops::Range;
 
-use super::{Binder, Clause, Source};
-use crate::catalog::{Relation, Table, system, undefined_relation};
-use crate::error::{Offset, Result, error, unsupported};
-use crate::exec::{Expr, Load, Slot};
+use super::with::NamedQuery;
+use super::{AggregateCall, Binder, Clause, Source};
+use crate::catalog::system;
+use crate::error::{Result, error, unsupported};
+use crate::exec::{Expr, Slot};
 use crate::known;
-use crate::syntax::ast::{Name, TableRef};
-use crate::types::Type;
+use crate::syntax::ast::Name;
+use crate::types::{Coercion, Type};
 
-/// The columns that expressions can refer to.
+/// The names that one query, or one `WITH`, brings in.
 #[derive(Default)]
 pub(super) struct Scope {
-    /// The relation's name or alias.
+    pub relations: Vec<ScopeRelation>,
+    /// Those of all the relations, and those that `USING` has merged.
+    pub columns: Vec<ScopeColumn>,
+    pub reach: Reach,
+    pub aggregates: Vec<AggregateCall>,
+    /// See [`super::Grouping::computed`].
+    pub aggregated: Vec<(Slot, Expr)>,
+    pub named: Vec<NamedQuery>,
+    /// Present at the edge of a subquery in an expression: each slot from outside that it uses, and
+    /// the parameter that stands for it.
+    pub parameters: Option<Vec<(Slot, Slot)>>,
+    /// While this is above zero, no name is found here.
+    pub masks: usize,
+    /// The clause that the next scope in lies in.
+    clause: Clause,
+}
+
+/// What an expression can refer to. In `ON` it is only the two sides of the join.
+#[derive(Clone, Default)]
+pub(super) struct Reach {
+    pub relations: Range<usize>,
+    /// The columns that need no qualifier, in the order of `*`.
+    pub columns: Vec<usize>,
+}
+
+#[derive(Default)]
+pub(super) struct ScopeRelation {
+    /// Its name or alias. A subquery may have none.
     pub name: Option<String>,
     /// The schema that may come before the name. An alias has none.
-    schema: Option<&'static str>,
-    /// The relation's oid, or 0.
-    oid: u32,
-    pub columns: Vec<ScopeColumn>,
-    /// Still without the slots of its columns.
+    pub schema: Option<&'static str>,
+    /// Its oid, or 0.
+    pub oid: u32,
+    pub columns: Range<usize>,
+    /// Whether an outer join can fill it with NULLs.
+    pub nullable: bool,
+    /// Still without the slots of a table's columns.
     pub source: Source,
 }
 
 pub(super) struct ScopeColumn {
     pub name: String,
-    ty: Type,
-    number: i16,
+    pub ty: Type,
+    /// The table's oid and the column's number, or zeros.
+    pub origin: (u32, i16),
+    /// Its place in its relation's rows.
+    pub position: usize,
     /// Given at the first reference, so that only the columns in use are read.
-    slot: Option<Slot>,
+    pub slot: Option<Slot>,
+    /// For a column of `USING`, the one that gives its value.
+    pub merged: Option<usize>,
+}
+
+impl ScopeColumn {
+    pub fn new(name: &str, ty: Type, origin: (u32, i16), position: usize) -> Self {
+        Self { name: name.into(), ty, origin, position, slot: None, merged: None }
+    }
 }
 
 impl Scope {
-    /// Closes the scope, and returns its source with the columns that were used.
-    pub fn finish(self) -> Source {
-        let used = self.columns.iter().enumerate().filter_map(|(at, c)| Some((at, c.ty, c.slot?)));
-        match self.source {
-            Source::Table { table, .. } => {
-                let loads = used.map(|(position, ty, slot)| Load { position, ty, slot }).collect();
-                Source::Table { table, loads }
-            }
-            Source::Catalog(_) => {
-                Source::Catalog(used.map(|(at, _, slot)| (&system::COLUMNS[at], slot)).collect())
-            }
-            other => other,
+    fn relation(&self, name: &Name) -> Option<&ScopeRelation> {
+        self.relations[self.reach.relations.clone()].iter().find(|relation| {
+            relation.name.as_ref() == Some(&name.name)
+                && (name.schema.is_none() || name.schema.as_deref() == relation.schema)
+        })
+    }
+
+    /// The one of `candidates` that has this name, if any has.
+    pub fn pick(
+        &self,
+        candidates: impl Iterator<Item = usize>,
+        name: &str,
+    ) -> Result<Option<usize>> {
+        let mut found = candidates.filter(|&index| self.columns[index].name == name);
+        match (found.next(), found.next()) {
+            (first, None) => Ok(first),
+            _ => Err(error!(AMBIGUOUS_COLUMN, "column reference \"{name}\" is ambiguous")),
         }
     }
 
-    /// The table and the column that an expression is a plain reference to, or zeros.
-    pub fn origin(&self, expr: &Expr, ty: Type) -> (u32, i16) {
-        let column =
-            self.columns.iter().find(|column| column.slot.map(Expr::Slot).as_ref() == Some(expr));
-        column.filter(|column| column.ty == ty).map_or((0, 0), |column| (self.oid, column.number))
-    }
-
-    /// Checks the part of a reference that comes before the column's name.
-    pub fn check_qualifier(&self, table: &Name) -> Result<()> {
-        let schema_fits = table.schema.is_none() || table.schema.as_deref() == self.schema;
-        if schema_fits && self.name.as_ref() == Some(&table.name) {
-            return Ok(());
-        }
-        Err(error!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{}\"", table.name)
-            .at(table.at))
+    pub fn unqualified(&self, name: &str) -> Result<Option<usize>> {
+        self.pick(self.reach.columns.iter().copied(), name)
     }
 }
 
-impl Binder<'_> {
-    fn relation(&self, name: &Name) -> Result<Relation> {
-        let found = self.relations.iter().find(|(at, _)| *at == name.at);
-        found
-            .and_then(|(_, found)| found.clone())
-            .ok_or_else(|| undefined_relation(name).at(name.at))
-    }
-
-    /// A table that the statement changes.
-    pub fn target(&self, name: &Name) -> Result<Arc<Table>> {
-        self.relation(name)?.into_table(name)
-    }
-
-    pub fn enter(&mut self, from: &TableRef) -> Result<()> {
-        let name = from.alias.as_ref().unwrap_or(&from.name.name);
-        let column =
-            |name: &str, ty, number| ScopeColumn { name: name.into(), ty, number, slot: None };
-        let mut scope = Scope { name: Some(name.clone()), ..Scope::default() };
-        if let Some(arguments) = &from.arguments {
-            let (bounds, kind) =
-                self.series(&from.name, arguments).map_err(|e| e.at(from.name.at))?;
-            let value = self.slots.variable();
-            scope.columns = vec![ScopeColumn { slot: Some(value), ..column(name, kind.into(), 0) }];
-            scope.source = Source::Series { bounds, value };
-        } else if let Relation::PgClass = self.relation(&from.name)? {
-            if !from.column_aliases.is_empty() {
-                return Err(unsupported!("column aliases for a system relation"));
-            }
-            scope.columns =
-                system::COLUMNS.iter().map(|c| column(c.name, c.kind.into(), c.number)).collect();
-            (scope.schema, scope.oid) = (Some("pg_catalog"), system::PG_CLASS);
-            scope.source = Source::Catalog(Vec::new());
-        } else {
-            let table = self.target(&from.name)?;
-            scope.columns =
-                table.def.columns.iter().zip(1..).map(|(c, n)| column(&c.name, c.ty, n)).collect();
-            (scope.schema, scope.oid) = (Some("public"), table.def.oid);
-            scope.source = Source::Table { table, loads: Vec::new() };
+impl ScopeRelation {
+    /// Refuses a column that the relation has in PostgreSQL and not here.
+    fn refuse(&self, name: &str) -> Result<()> {
+        if self.oid != 0 && known::is_system_column(name) {
+            return Err(unsupported!("system column {name}"));
+        } else if self.oid == system::PG_CLASS && system::lacks_column(name) {
+            return Err(unsupported!("column {name} of pg_class"));
         }
-        scope.schema.take_if(|_| from.alias.is_some());
-        let (available, given) = (scope.columns.len(), from.column_aliases.len());
-        if given > available {
-            return Err(error!(
-                INVALID_COLUMN_REFERENCE,
-                "table \"{name}\" has {available} columns available but {given} columns specified"
-            ));
-        }
-        for (column, alias) in scope.columns.iter_mut().zip(&from.column_aliases) {
-            column.name.clone_from(alias);
-        }
-        self.scope = scope;
         Ok(())
     }
+}
 
-    pub fn column(&mut self, table: Option<&Name>, name: &str, at: Offset) -> Result<(Expr, Type)> {
-        table.map_or(Ok(()), |table| self.scope.check_qualifier(table))?;
-        let scope = &self.scope;
-        let mut found = (0..scope.columns.len()).filter(|&index| scope.columns[index].name == name);
-        match (found.next(), found.next()) {
-            (Some(index), None) => self.column_at(index, at),
-            (Some(_), Some(_)) => {
-                Err(error!(AMBIGUOUS_COLUMN, "column reference \"{name}\" is ambiguous"))
-            }
-            _ if scope.oid != 0 && known::is_system_column(name) => {
-                Err(unsupported!("system column {name}"))
-            }
-            _ if scope.oid == system::PG_CLASS && system::lacks_column(name) => {
-                Err(unsupported!("column {name} of pg_class"))
-            }
-            _ => Err(match table {
-                Some(table) => {
-                    error!(UNDEFINED_COLUMN, "column {}.{name} does not exist", table.name)
-                }
-                None if scope.name.as_deref() == Some(name) => unsupported!("whole-row references"),
-                None => error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"),
-            }),
-        }
+/// A column, by the depth of its scope and its index there.
+pub(super) type Found = (usize, usize);
+
+impl Binder<'_> {
+    pub fn scope(&mut self) -> &mut Scope {
+        self.scopes.last_mut().expect("the statement itself has a scope")
     }
 
-    pub fn column_at(&mut self, index: usize, at: Offset) -> Result<(Expr, Type)> {
-        let column = &mut self.scope.columns[index];
-        match self.clause {
+    pub fn push_scope(&mut self, scope: Scope) {
+        self.scope().clause = self.clause;
+        self.scopes.push(scope);
+    }
+
+    pub fn pop_scope(&mut self) -> Scope {
+        let scope = self.scopes.pop().expect("it has been pushed");
+        self.clause = self.scope().clause;
+        scope
+    }
+
+    /// From the innermost out, with their depths.
+    pub fn open_scopes(&self) -> impl Iterator<Item = (usize, &Scope)> {
+        self.scopes.iter().enumerate().rev().filter(|(_, scope)| scope.masks == 0)
+    }
+
+    /// Finds what qualifies a column, and the depth of its scope.
+    pub fn qualifier(&self, name: &Name) -> Result<(usize, &ScopeRelation)> {
+        let found =
+            self.open_scopes().find_map(|(depth, scope)| Some((depth, scope.relation(name)?)));
+        let returning = |scope: &Scope| scope.clause == Clause::RETURNING;
+        found.ok_or_else(|| {
+            match name.name.as_str() {
+                "old" | "new"
+                    if self.clause == Clause::RETURNING || self.scopes.iter().any(returning) =>
+                {
+                    unsupported!("OLD and NEW in RETURNING")
+                }
+                table => error!(UNDEFINED_TABLE, "missing FROM-clause entry for table \"{table}\""),
+            }
+            .at(name.at)
+        })
+    }
+
+    pub fn find_column(&self, table: Option<&Name>, name: &str) -> Result<Found> {
+        if let Some(table) = table {
+            let (depth, relation) = self.qualifier(table)?;
+            if let Some(index) = self.scopes[depth].pick(relation.columns.clone(), name)? {
+                return Ok((depth, index));
+            }
+            relation.refuse(name)?;
+            return Err(error!(UNDEFINED_COLUMN, "column {}.{name} does not exist", table.name));
+        }
+        for (depth, scope) in self.open_scopes() {
+            if let Some(index) = scope.unqualified(name)? {
+                return Ok((depth, index));
+            }
+            let relations = &scope.relations[scope.reach.relations.clone()];
+            relations.iter().try_for_each(|relation| relation.refuse(name))?;
+        }
+        Err(match self.qualifier(&Name { schema: None, name: name.into(), at: 0 }) {
+            Ok(_) => unsupported!("whole-row references"),
+            Err(_) => error!(UNDEFINED_COLUMN, "column \"{name}\" does not exist"),
+        })
+    }
+
+    pub fn column(&mut self, table: Option<&Name>, name: &str) -> Result<(Expr, Type)> {
+        self.column_at(self.find_column(table, name)?)
+    }
+
+    pub fn column_at(&mut self, (depth, index): Found) -> Result<(Expr, Type)> {
+        let own = depth + 1 == self.scopes.len();
+        match if own { self.clause } else { self.scopes[depth].clause } {
             Clause::Limit(clause) => {
                 return Err(error!(
                     INVALID_COLUMN_REFERENCE,
                     "argument of {clause} must not contain variables"
                 ));
             }
-            Clause::Output if self.ungrouped.is_none() => {
-                let table = self.scope.name.as_deref().unwrap_or_default();
-                self.ungrouped = Some((format!("{table}.{}", column.name), at));
-            }
+            Clause::FUNCTION => return Err(unsupported!("LATERAL")),
             _ => {}
         }
-        Ok((Expr::Slot(*column.slot.get_or_insert_with(|| self.slots.variable())), column.ty))
+        let column = &mut self.scopes[depth].columns[index];
+        let ty = column.ty;
+        if let Some(merged) = column.merged {
+            let operand = self.column_at((depth, merged))?.into();
+            return Ok((self.cast(operand, ty, Coercion::Implicit)?, ty));
+        }
+        let mut slot = *column.slot.get_or_insert_with(|| self.slots.variable());
+        self.outermost = self.outermost.min(depth);
+        for passed in self.scopes[depth + 1..].iter_mut().filter_map(|s| s.parameters.as_mut()) {
+            let known = passed.iter().position(|(outer, _)| *outer == slot);
+            if known.is_none() {
+                self.meter.claim(super::NODE_BYTES)?;
+                passed.push((slot, self.slots.parameter()));
+            }
+            slot = passed[known.unwrap_or(passed.len() - 1)].1;
+        }
+        Ok((Expr::Slot(slot), ty))
     }
 }

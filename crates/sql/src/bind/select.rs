@@ -1,134 +1,168 @@
-//! Binds `SELECT`.
+//! Binds queries.
 
-use super::coerce::{Form, Operand};
-use super::operator::ordered;
-use super::{Binder, COLUMN_BYTES, Clause, Effect, Query, STEP_BYTES, Source};
-use crate::error::{Result, error, unsupported};
+use super::coerce::Operand;
+use super::from::Shape;
+use super::outputs::{Output, Outputs};
+use super::scope::Scope;
+use super::{Binder, Clause, Query, STEP_BYTES, Source};
+use crate::error::{Result, error};
 use crate::exec::{Expr, SortKey};
 use crate::output::Column;
-use crate::syntax::ast::{self, ExprKind, LockWait, SelectItem};
-use crate::types::{Kind, Type};
+use crate::syntax::ast::{self, QueryBody};
+use crate::types::Kind;
 
-/// The most columns in a result, as in PostgreSQL.
-const MAX_OUTPUTS: usize = 1664;
-
-pub(super) struct Output<'a> {
-    name: String,
-    origin: (u32, i16),
-    pub operand: Operand<'a>,
-}
+/// An output by its index, and whether it descends and has NULLs first.
+type Key = (usize, bool, bool);
 
 impl Binder<'_> {
-    pub fn select(&mut self, select: &ast::Select) -> Result<(Query, Effect)> {
-        let (query, outputs) = self.query(select)?;
-        let (mut columns, mut values) = (Vec::new(), Vec::new());
-        for Output { name, origin, operand } in outputs {
-            if operand.kind() == Some(Kind::RegClass) {
-                return Err(unsupported!("regclass in a result; cast it to oid").at(operand.at));
-            }
-            let (value, ty) = self.settle(operand)?;
-            columns.push(Column { name, ty, origin });
-            values.push(value);
-        }
-        Ok((query, Effect::Return { columns, values }))
+    /// Binds a query. Its outputs come apart from it, and may still lack types, for an `INSERT` or
+    /// a `UNION` to give them.
+    pub fn query<'a>(&mut self, query: &'a ast::Query) -> Result<(Query, Vec<Output<'a>>)> {
+        self.count_nodes(1)?;
+        self.meter.claim_passing(4 * STEP_BYTES)?;
+        crate::with_stack(|| {
+            self.with(&query.with, |this| {
+                this.push_scope(Scope::default());
+                this.block(query).inspect(|_| drop(this.pop_scope()))
+            })
+        })
     }
 
-    /// Binds a query. Its outputs may still lack types, for an `INSERT` to give them.
-    pub fn query<'a>(&mut self, select: &'a ast::Select) -> Result<(Query, Vec<Output<'a>>)> {
-        let ast::Select { items, from, filter, order, limit, offset, lock } = select;
-        from.as_ref().map_or(Ok(()), |from| self.enter(from))?;
-        self.clause = Clause::Output;
-        let mut outputs = Vec::new();
-        for item in items {
-            self.item(item, &mut outputs)?;
-            if outputs.len() > MAX_OUTPUTS {
-                return Err(error!(
-                    TOO_MANY_COLUMNS,
-                    "target lists can have at most {MAX_OUTPUTS} entries"
-                ));
-            }
-        }
-        self.meter.claim(outputs.len() * COLUMN_BYTES + order.len() * STEP_BYTES)?;
-        let filter = self.filter(filter.as_ref())?;
-        self.clause = Clause::Output;
-        let order =
-            order.iter().map(|key| self.sort_key(key, &mut outputs)).collect::<Result<_>>()?;
-        let offset = self.row_count(offset.as_ref(), "OFFSET")?;
-        let limit = self.row_count(limit.as_ref(), "LIMIT")?;
-        let lock = lock.as_ref().map_or(Ok(None), |lock| self.lock(lock))?;
-        let aggregates = std::mem::take(&mut self.aggregates);
-        self.meter.claim(aggregates.len() * STEP_BYTES)?;
-        if let Some((column, at)) = self.ungrouped.take().filter(|_| !aggregates.is_empty()) {
-            return Err(error!(
-                GROUPING_ERROR,
-                "column \"{column}\" must appear in the GROUP BY clause or be used in an aggregate function"
-            )
-            .at(at));
-        }
-        let source = std::mem::take(&mut self.scope).finish();
-        Ok((Query { source, filter, aggregates, order, lock, offset, limit }, outputs))
+    pub fn typed_query(&mut self, query: &ast::Query) -> Result<(Query, Vec<Column>)> {
+        let (mut query, outputs) = self.query(query)?;
+        let columns;
+        (query.outputs, columns) = self.settle_outputs(outputs)?;
+        Ok((query, columns))
     }
 
-    fn item<'a>(&mut self, item: &'a SelectItem, outputs: &mut Vec<Output<'a>>) -> Result<()> {
-        match item {
-            SelectItem::Expr { expr, alias } => {
-                let operand = self.expr(expr)?;
-                let origin = match &operand.form {
-                    Form::Typed(bound, ty) if is_column_as(expr, *ty) => {
-                        self.scope.origin(bound, *ty)
-                    }
-                    _ => (0, 0),
-                };
-                let name = alias.as_deref().unwrap_or_else(|| default_name(expr).0).into();
-                outputs.push(Output { name, origin, operand });
+    fn block<'a>(&mut self, written: &'a ast::Query) -> Result<(Query, Vec<Output<'a>>)> {
+        let (mut query, mut outputs) = (Query::default(), Outputs::default());
+        let (shape, select, mut distinct) = match &written.body {
+            QueryBody::Select(select) => {
+                let shape = self.join_all(Shape::Nothing, &select.from)?;
+                self.clause = Clause::Output;
+                self.select_list(&select.items, &mut outputs)?;
+                query.filter = self.filter(select.filter.as_ref())?;
+                (shape, Some(&**select), select.distinct.as_deref())
             }
-            &SelectItem::All { ref table, at } => {
-                table.as_ref().map_or(Ok(()), |table| self.scope.check_qualifier(table))?;
-                match self.scope.source {
-                    Source::Nothing => {
-                        return Err(error!(
-                            SYNTAX_ERROR,
-                            "SELECT * with no tables specified is not valid"
-                        )
-                        .at(at));
-                    }
-                    Source::Catalog(_) => {
-                        return Err(unsupported!("all the columns of pg_class").at(at));
-                    }
-                    _ => {}
-                }
-                for index in 0..self.scope.columns.len() {
-                    let (expr, ty) = self.column_at(index, at)?;
-                    let (name, origin) =
-                        (self.scope.columns[index].name.clone(), self.scope.origin(&expr, ty));
-                    outputs.push(Output {
-                        name,
-                        origin,
-                        operand: Operand { form: Form::Typed(expr, ty), at },
-                    });
-                }
+            QueryBody::Values(rows) => {
+                let (source, columns) = self.values(rows)?;
+                (self.select_all(source, &columns, &mut outputs)?, None, None)
             }
-        }
-        Ok(())
-    }
-
-    fn sort_key(&mut self, key: &ast::OrderKey, outputs: &mut [Output<'_>]) -> Result<SortKey> {
-        let chosen = output_named_by(&key.expr, outputs).map_err(|error| error.at(key.expr.at))?;
-        let operand = match chosen {
-            Some(index) => {
-                if let Form::Typed(expr, _) = &outputs[index].operand.form {
-                    self.meter.claim(2 * expr.size())?;
-                }
-                outputs[index].operand.clone()
+            QueryBody::Union(arms) => {
+                let (source, columns, distinct) = self.union(arms)?;
+                outputs.closed = true;
+                (
+                    self.select_all(source, &columns, &mut outputs)?,
+                    None,
+                    distinct.then_some(&[][..]),
+                )
             }
-            None => self.expr(&key.expr)?,
         };
-        let (expr, ty) = self.settle(operand)?;
-        if let Some(index) = chosen {
-            outputs[index].operand.form = Form::Typed(expr.clone(), ty);
+        let shown = outputs.list.len();
+        self.clause = if select.is_some() { Clause::Output } else { Clause::Other("ORDER BY") };
+        let having = select.and_then(|select| select.having.as_ref());
+        let having = having.map(|having| self.condition(having, "HAVING")).transpose()?;
+        let mut order: Vec<Key> = Vec::new();
+        for key in &written.order {
+            let index = self.key(&key.expr, "ORDER BY", shown, &mut outputs)?;
+            add_key(&mut order, (index, key.descending, key.nulls_first));
         }
-        let ast::OrderKey { descending, nulls_first, .. } = *key;
-        Ok(SortKey { expr: ordered(expr, ty.kind), kind: ty.kind, descending, nulls_first })
+        let group = select.and_then(|select| select.group.as_deref());
+        let group =
+            group.map(|keys| self.keys(keys, "GROUP BY", shown, &mut outputs)).transpose()?;
+        let distinct = match distinct.take() {
+            None => None,
+            Some([]) => Some(self.distinct_rows(shown, &mut outputs, &mut order)?),
+            Some(keys) => {
+                self.clause = Clause::Output;
+                Some(lead_with(self.keys(keys, "DISTINCT ON", shown, &mut outputs)?, &mut order)?)
+            }
+        };
+        query.offset = self.row_count(written.offset.as_ref(), "OFFSET")?;
+        query.limit = self.row_count(written.limit.as_ref(), "LIMIT")?;
+        query.grouping = self.grouping(group, having, &mut outputs.list)?;
+
+        let locks = !written.locks.is_empty();
+        if locks && (select.is_none() || distinct.is_some() || query.grouping.is_some()) {
+            return Err(error!(
+                FEATURE_NOT_SUPPORTED,
+                "FOR UPDATE is not allowed with UNION, VALUES, DISTINCT, grouping or aggregates"
+            ));
+        }
+        written.locks.iter().try_for_each(|lock| self.lock(lock))?;
+
+        // A row that is locked after the sort may have changed, and then so have its outputs.
+        self.meter.claim(order.len() * STEP_BYTES)?;
+        for &(index, ..) in order.iter().filter(|_| !locks) {
+            let (expr, _) = outputs.list[index].typed();
+            if expr.as_slot().is_none() && !self.slots.is_constant(expr) {
+                let slot = self.slots.variable();
+                query.computed.push((slot, std::mem::replace(expr, Expr::Slot(slot))));
+            }
+        }
+        let mut sort_key = |(index, descending, nulls_first): Key| {
+            let (expr, ty) = outputs.list[index].typed();
+            self.meter.claim(expr.size())?;
+            Ok(SortKey { expr: expr.clone(), kind: ty.kind, descending, nulls_first })
+        };
+        query.order = order.into_iter().map(&mut sort_key).collect::<Result<_>>()?;
+        let distinct =
+            distinct.map(|keys| keys.into_iter().map(|at| sort_key((at, false, false))).collect());
+        query.distinct = distinct.transpose()?;
+        query.source = self.source(shape);
+        outputs.list.truncate(shown);
+        Ok((query, outputs.list))
+    }
+
+    pub fn source(&mut self, shape: Shape) -> Source {
+        self.scopes.last_mut().expect("a query has a scope").source(shape, &mut self.slots)
+    }
+
+    /// Makes a source the query's only relation, and its columns the outputs.
+    fn select_all(
+        &mut self,
+        source: Source,
+        columns: &[Column],
+        outputs: &mut Outputs<'_>,
+    ) -> Result<Shape> {
+        let added = self.add_derived(None, source, columns, None)?;
+        let shape = self.enter(added);
+        self.clause = Clause::Output;
+        self.star(None, 0, outputs).map(|()| shape)
+    }
+
+    fn keys<'a>(
+        &mut self,
+        keys: &'a [ast::Expr],
+        clause: &'static str,
+        shown: usize,
+        outputs: &mut Outputs<'a>,
+    ) -> Result<Vec<usize>> {
+        let mut indexes = Vec::new();
+        for key in keys {
+            let index = self.key(key, clause, shown, outputs)?;
+            if !indexes.contains(&index) {
+                indexes.push(index);
+            }
+        }
+        Ok(indexes)
+    }
+
+    fn distinct_rows(
+        &mut self,
+        shown: usize,
+        outputs: &mut Outputs<'_>,
+        order: &mut Vec<Key>,
+    ) -> Result<Vec<usize>> {
+        if outputs.list.len() > shown && order.iter().any(|&(index, ..)| index >= shown) {
+            return Err(error!(
+                INVALID_COLUMN_REFERENCE,
+                "for SELECT DISTINCT, ORDER BY expressions must appear in select list"
+            ));
+        }
+        outputs.list[..shown].iter_mut().try_for_each(|output| self.settle_output(output))?;
+        lead_with((0..shown).collect(), order)
     }
 
     fn row_count(
@@ -138,94 +172,25 @@ impl Binder<'_> {
     ) -> Result<Option<Expr>> {
         self.clause = Clause::Limit(clause);
         let Some(count) = count else { return Ok(None) };
-        let operand = self.expr(count)?;
+        let operand: Operand<'_> = self.expr(count)?;
         self.argument(operand, Kind::Int8, clause).map(Some)
     }
+}
 
-    /// Returns `None` if there is no table to lock rows of.
-    fn lock(&self, lock: &ast::ForUpdate) -> Result<Option<LockWait>> {
-        if !self.aggregates.is_empty() {
-            return Err(error!(
-                FEATURE_NOT_SUPPORTED,
-                "FOR UPDATE is not allowed with aggregate functions"
-            ));
-        }
-        if let Some(of) = lock.of.as_ref().filter(|of| self.scope.name.as_ref() != Some(&of.name)) {
-            let name = &of.name;
-            return Err(error!(
-                UNDEFINED_TABLE,
-                "relation \"{name}\" in FOR UPDATE clause not found in FROM clause"
-            )
-            .at(of.at));
-        }
-        match self.scope.source {
-            Source::Table { .. } => Ok(Some(lock.wait)),
-            Source::Catalog(_) => Err(unsupported!("FOR UPDATE of a system relation")),
-            _ if lock.of.is_some() => {
-                Err(error!(FEATURE_NOT_SUPPORTED, "FOR UPDATE cannot be applied to a function"))
-            }
-            _ => Ok(None),
-        }
+fn add_key(order: &mut Vec<Key>, key: Key) {
+    if !order.iter().any(|earlier| earlier.0 == key.0) {
+        order.push(key);
     }
 }
 
-/// Whether an expression is a column, with no cast to any type but `ty`.
-fn is_column_as(expr: &ast::Expr, ty: Type) -> bool {
-    match &expr.kind {
-        ExprKind::Cast(inner, to) => *to == ty && is_column_as(inner, ty),
-        other => matches!(other, ExprKind::Column { .. }),
+/// Makes sure that the order begins with these outputs, so that rows which agree in them are adjacent.
+fn lead_with(keys: Vec<usize>, order: &mut Vec<Key>) -> Result<Vec<usize>> {
+    keys.iter().for_each(|&index| add_key(order, (index, false, false)));
+    if !order[..keys.len()].iter().all(|(index, ..)| keys.contains(index)) {
+        return Err(error!(
+            INVALID_COLUMN_REFERENCE,
+            "SELECT DISTINCT ON expressions must match initial ORDER BY expressions"
+        ));
     }
-}
-
-/// In `ORDER BY`, a bare name or a number stands for an output.
-fn output_named_by(expr: &ast::Expr, outputs: &[Output<'_>]) -> Result<Option<usize>> {
-    match expr.kind {
-        ExprKind::Column { table: None, ref name } => {
-            let mut named = (0..outputs.len()).filter(|&index| outputs[index].name == *name);
-            let Some(first) = named.next() else { return Ok(None) };
-            let same =
-                |other: usize| match (&outputs[first].operand.form, &outputs[other].operand.form) {
-                    (Form::Typed(a, a_type), Form::Typed(b, b_type)) => a == b && a_type == b_type,
-                    _ => false,
-                };
-            if !named.all(same) {
-                return Err(error!(AMBIGUOUS_COLUMN, "ORDER BY \"{name}\" is ambiguous"));
-            }
-            Ok(Some(first))
-        }
-        ExprKind::Integer { digits: digits @ ..0x8000_0000, negative } => {
-            if negative || !(1..=outputs.len()).contains(&(digits as usize)) {
-                let sign = if negative { "-" } else { "" };
-                return Err(error!(
-                    INVALID_COLUMN_REFERENCE,
-                    "ORDER BY position {sign}{digits} is not in select list"
-                ));
-            }
-            Ok(Some(digits as usize - 1))
-        }
-        ExprKind::Integer { .. }
-        | ExprKind::Numeric { .. }
-        | ExprKind::String(_)
-        | ExprKind::Null
-        | ExprKind::Bool(_) => Err(error!(SYNTAX_ERROR, "non-integer constant in ORDER BY")),
-        _ => Ok(None),
-    }
-}
-
-/// The name of an output that has no alias, and whether it survives a cast or a `CASE` around it.
-fn default_name(expr: &ast::Expr) -> (&str, bool) {
-    let inner_or = |inner: Option<_>, name| {
-        inner.map(default_name).filter(|(_, strong)| *strong).unwrap_or((name, false))
-    };
-    match &expr.kind {
-        ExprKind::Column { name, .. } => (name, true),
-        ExprKind::Call(function, _) => (&function.name, true),
-        ExprKind::Coalesce(_) => ("coalesce", true),
-        ExprKind::Now(ty) if ty.kind == Kind::Timestamp => ("localtimestamp", true),
-        ExprKind::Now(ty) if ty.kind == Kind::Date => ("current_date", true),
-        ExprKind::Now(_) => ("current_timestamp", true),
-        ExprKind::Cast(inner, ty) => inner_or(Some(&**inner), ty.kind.catalog_name()),
-        ExprKind::Case { otherwise, .. } => inner_or(otherwise.as_deref(), "case"),
-        _ => ("?column?", false),
-    }
+    Ok(keys)
 }

@@ -33,6 +33,21 @@ const FIRST_OID: u32 = 16_384;
 pub(crate) struct Table {
     pub def: TableDef,
     pub tree: Tree,
+    pub indexes: Vec<Index>,
+}
+
+pub(crate) struct Index {
+    pub name: String,
+    pub tree: Tree,
+    pub unique: bool,
+    pub columns: Vec<IndexColumn>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct IndexColumn {
+    pub position: usize,
+    pub descending: bool,
+    pub nulls_first: bool,
 }
 
 /// What a name stands for.
@@ -201,8 +216,8 @@ impl Names<'_> {
             None => None,
             Some(Record::Index(index)) => Some(Relation::Index(index)),
             Some(Record::Table(def)) => {
-                let tree = view.open_table(&tree_name(def.oid))?;
-                tree.map(|tree| Relation::Table(Arc::new(Table { def, tree })))
+                let tree = view.open_table_async(&tree_name(def.oid)).await?;
+                tree.map(|tree| Relation::Table(Arc::new(Table { def, tree, indexes: Vec::new() })))
             }
         })
     }

@@ -183,7 +183,8 @@ impl Ddl {
         }
         let tree = self.tx.create_table(&tree_name(def.oid))?;
         self.pending.set_fresh(def.oid);
-        self.pending.set(name, Some(Relation::Table(Arc::new(Table { def, tree }))));
+        self.pending
+            .set(name, Some(Relation::Table(Arc::new(Table { def, tree, indexes: Vec::new() }))));
         Ok(())
     }
 
@@ -228,7 +229,7 @@ impl Ddl {
             ));
         }
         self.add_index(&mut def, spec).await?;
-        let table = Table { def, tree: table.tree.clone() };
+        let table = Table { indexes: Vec::new(), def, tree: table.tree.clone() };
         rebuild(&self.catalog.db, &mut self.tx, &table, &self.account).await?;
         self.pending.set(&table.def.name.clone(), Some(Relation::Table(Arc::new(table))));
         Ok(())

@@ -12,15 +12,16 @@ use crate::syntax::ast::LockWait;
 use crate::types::Value;
 
 impl Frame {
-    /// Acts on the current row. Returns false if it has gone, no longer qualifies or is skipped.
+    /// Acts on the current row. Returns false if it has gone or is skipped, and `None` if it has
+    /// changed: it is then only locked, and its newest version is in the slots.
     pub(super) async fn change(
         &mut self,
         tx: &mut Transaction,
         target: &Target,
         action: &Action,
-    ) -> Result<bool> {
+    ) -> Result<Option<bool>> {
         let (tree, stored) = (&target.table.tree, target.stored);
-        let mut moves = self.prepare(target, action)?;
+        let moves = self.prepare(target, action)?;
         // From here on the step has effects, so it cannot be run again.
         self.slots.set_patience(usize::MAX);
         let change = match action {
@@ -40,31 +41,53 @@ impl Frame {
                     "could not obtain lock on row in relation \"{table}\""
                 ));
             }
-            Outcome::Gone | Outcome::Busy => return Ok(false),
+            Outcome::Gone | Outcome::Busy => return Ok(Some(false)),
             Outcome::Newer { key, value } => {
                 self.slots.make(2 * value.len())?;
                 self.slots.load(&target.loads, &value)?;
-                if !target.filter.as_ref().map_or(Ok(true), |filter| filter.holds(&self.slots))? {
-                    return Ok(false);
-                }
                 self.slots.set(stored.key, &Value::bytes(&key))?;
                 self.slots.set(stored.row, &Value::bytes(&value))?;
-                moves = self.prepare(target, action)?;
-                match action {
-                    Action::Lock => {}
-                    Action::Delete => drop(tx.delete_async(tree, &key[..]).await?),
-                    Action::Update { .. } if moves => {
-                        tx.move_to_async(tree, &key[..], &self.key[..]).await?;
-                    }
-                    Action::Update { .. } => tx.put_async(tree, &key[..], &self.row[..]).await?,
-                }
+                return Ok(None);
             }
         }
+        self.finish_change(tx, target, action, moves).await.map(|()| Some(true))
+    }
+
+    /// Acts on a row that [`Self::change`] has locked.
+    pub(super) async fn change_locked(
+        &mut self,
+        tx: &mut Transaction,
+        target: &Target,
+        action: &Action,
+    ) -> Result<()> {
+        let moves = self.prepare(target, action)?;
+        self.slots.set_patience(usize::MAX);
+        let (tree, key) = (&target.table.tree, self.slots.bytes(target.stored.key));
+        match action {
+            Action::Lock => {}
+            Action::Delete => drop(tx.delete_async(tree, key).await?),
+            Action::Update { .. } if moves => {
+                tx.move_to_async(tree, key, &self.key[..]).await?;
+            }
+            Action::Update { .. } => tx.put_async(tree, key, &self.row[..]).await?,
+        }
+        self.finish_change(tx, target, action, moves).await
+    }
+
+    #[inline]
+    async fn finish_change(
+        &mut self,
+        tx: &mut Transaction,
+        target: &Target,
+        action: &Action,
+        moves: bool,
+    ) -> Result<()> {
+        let tree = &target.table.tree;
         if moves && !tx.insert_async(tree, &self.key[..], &self.row[..]).await? {
             return Err(duplicate_key(&target.table.def, &self.row));
         }
         self.changed += u64::from(!matches!(action, Action::Lock));
-        Ok(true)
+        Ok(())
     }
 
     /// For an update, builds the new row. Returns true, and builds the new key, if that differs.

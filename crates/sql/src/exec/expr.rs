@@ -29,6 +29,8 @@ pub(crate) enum Expr {
     Case(Vec<Expr>),
     Coalesce(Vec<Expr>),
     Call(&'static Function, Vec<Expr>),
+    /// A subquery by its number, and the values of its parameters. It is compiled to steps.
+    Subquery(usize, Vec<Expr>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,7 +69,7 @@ impl Expr {
             Self::Unary(_, only) | Self::IsNull(only) => std::slice::from_ref(only),
             Self::Binary(_, pair) | Self::IsDistinct(pair) => &pair[..],
             Self::And(all) | Self::Or(all) | Self::Case(all) | Self::Coalesce(all) => all,
-            Self::Call(_, all) => all,
+            Self::Call(_, all) | Self::Subquery(_, all) => all,
         }
     }
 
@@ -77,7 +79,7 @@ impl Expr {
             Self::Unary(_, only) | Self::IsNull(only) => std::slice::from_mut(only),
             Self::Binary(_, pair) | Self::IsDistinct(pair) => &mut pair[..],
             Self::And(all) | Self::Or(all) | Self::Case(all) | Self::Coalesce(all) => all,
-            Self::Call(_, all) => all,
+            Self::Call(_, all) | Self::Subquery(_, all) => all,
         }
     }
 
@@ -125,6 +127,7 @@ impl Expr {
                 (Value::Null, _) | (_, Value::Null) => Ok(Value::Null),
                 (left, right) => op.apply(left, &right, slots),
             },
+            Self::Subquery(..) => unreachable!("a subquery has been compiled to steps"),
             Self::Call(function, arguments) => call(function, arguments, slots),
             Self::And(operands) => junction(operands, false, slots),
             Self::Or(operands) => junction(operands, true, slots),

@@ -8,14 +8,18 @@
 //! effect that it could not repeat, until it has announced all the bytes that it handles.
 
 mod change;
+mod explain;
 mod expr;
+mod gather;
 mod program;
 mod range;
 mod read;
 mod slots;
+mod walk;
 
 use quietline::{Database, Snapshot, Transaction};
 
+pub(crate) use explain::{Line, Measure};
 pub(crate) use expr::{Binary, Expr, Unary};
 pub(crate) use program::*;
 pub(crate) use slots::{Load, Slot, Slots};
@@ -23,9 +27,10 @@ pub(crate) use slots::{Load, Slot, Slots};
 use crate::catalog::{Record, relations_prefix};
 use crate::error::{Result, error};
 use crate::memory::Account;
-use crate::storage::{Inserter, RowIds, Sorter, key, row};
-use crate::types::{Type, Value};
-use read::Reader;
+use crate::storage::{HashTable, Inserter, Probe, RowIds, Sorter, row};
+use crate::types::{self, Type, Value};
+use gather::sorter;
+use read::{Reader, Scanning};
 
 /// Work on this many bytes of a row or a string uses as much fuel as a step.
 const BYTES_PER_STEP: usize = 256;
@@ -35,9 +40,6 @@ const MAX_ROW_BYTES: usize = 1 << 30;
 
 /// The most bytes that a frame keeps between statements.
 const KEPT_BYTES: usize = 16 << 10;
-
-/// What a scan holds: a copy of a leaf, and its bounds.
-const RANGE_BYTES: usize = 10 << 10;
 
 /// Giving more than this back to the system is left to a worker.
 const FREED_INLINE: usize = 16 << 20;
@@ -65,8 +67,19 @@ pub(crate) enum Pause {
 enum Cursor {
     #[default]
     Closed,
-    Range(Box<quietline::Range<Vec<u8>, Vec<u8>>>),
+    Scan(Box<Scanning>),
     Sort(Box<Sorter>),
+    Table(Box<HashTable>),
+    Probe(Box<Probe>),
+}
+
+impl Cursor {
+    #[inline]
+    fn close(&mut self, slots: &Slots) {
+        if let Self::Scan(scanning) = std::mem::take(self) {
+            slots.meter.release(scanning.claimed());
+        }
+    }
 }
 
 /// The state of one run of a program. It is reused, with its buffers, for the next.
@@ -84,14 +97,12 @@ pub(crate) struct Frame {
     row: Vec<u8>,
     reader: Reader,
     inserter: Inserter,
-    /// The part of the meter's count that is for the open scans.
-    scanning: usize,
 }
 
 impl Frame {
     pub fn new(account: &Account) -> Self {
         let (changed, fuel, view, may_load, next_step, cursors) = Default::default();
-        let (key, row, reader, inserter, scanning) = Default::default();
+        let (key, row, reader, inserter) = Default::default();
         let slots = Slots::new(account);
         Self {
             slots,
@@ -105,7 +116,6 @@ impl Frame {
             row,
             reader,
             inserter,
-            scanning,
         }
     }
 
@@ -117,18 +127,19 @@ impl Frame {
         (self.next_step, self.changed, self.fuel, self.may_load) =
             (0, 0, program.quantum, may_load);
         self.cursors.resize_with(program.cursors, Cursor::default);
+        program.cleared.iter().for_each(|&slot| self.slots.set_int(slot, None));
     }
 
     /// Lets go of the snapshot, and of any large buffer.
     #[inline]
     pub fn release(&mut self) {
         self.view = None;
-        self.cursors.clear();
+        self.cursors.drain(..).for_each(|mut cursor| cursor.close(&self.slots));
         self.inserter.discard_load();
         self.slots.end_step();
-        self.slots.meter.release(std::mem::take(&mut self.scanning) + self.reader.release());
+        self.slots.meter.release(self.reader.release());
         if self.slots.meter.counted() > KEPT_BYTES {
-            (self.key, self.row) = Default::default();
+            (self.key, self.row, self.cursors) = Default::default();
             self.slots.clear();
         }
         self.slots.meter.settle(KEPT_BYTES);
@@ -167,19 +178,24 @@ impl Frame {
                     let found = self.reader.fetch(view, scan, key, &mut self.slots).await?;
                     (!found).then_some(done)
                 }
-                Step::NextInRange { cursor, scan, backward, done } => {
+                Step::NextInRange { cursor, scan, done } => {
+                    let view = self.view.as_ref().expect("the frame is started");
                     let found = match &mut self.cursors[cursor.0] {
-                        Cursor::Range(range) => {
-                            self.reader.next(range, *backward, scan, &mut self.slots).await?
+                        Cursor::Scan(scanning) => {
+                            self.reader.next(view, scanning, scan, &mut self.slots).await?
                         }
-                        _ => false,
+                        _ => Some(false),
                     };
+                    let Some(found) = found else { continue };
+                    if !found {
+                        self.cursors[cursor.0].close(&self.slots);
+                    }
                     (!found).then_some(done)
                 }
                 Step::NextInCatalog { cursor, columns, done } => {
                     let mut found = None;
-                    if let Cursor::Range(range) = &mut self.cursors[cursor.0]
-                        && let Some((_, bytes)) = range.next_ref_async().await?
+                    if let Cursor::Scan(scanning) = &mut self.cursors[cursor.0]
+                        && let Some((_, bytes)) = scanning.range.next_ref_async().await?
                     {
                         let record = found.insert(Record::decode(bytes)?);
                         for (column, slot) in columns {
@@ -188,8 +204,13 @@ impl Frame {
                     }
                     found.is_none().then_some(done)
                 }
-                Step::Change { target, action, next } => {
-                    (!self.change(env.tx, target, action).await?).then_some(next)
+                Step::Change { target, action, locked: false, changed, next } => self
+                    .change(env.tx, target, action)
+                    .await?
+                    .map(|done| if done { changed } else { next }),
+                Step::Change { target, action, locked: true, changed, .. } => {
+                    Box::pin(self.change_locked(env.tx, target, action)).await?;
+                    Some(changed)
                 }
                 Step::Insert { table, values } => {
                     self.row.clear();
@@ -201,19 +222,31 @@ impl Frame {
                     None
                 }
                 Step::AddToSort { cursor, keys, carried } => {
-                    self.build_pair(keys, carried)?;
-                    if !sorter(&mut self.cursors, *cursor).push(
-                        &self.key,
-                        &self.row,
-                        env.blocking,
-                    )? {
-                        return Ok(Pause::WouldBlock);
+                    match self.add_to_sort(*cursor, keys, carried, env.blocking)? {
+                        true => None,
+                        false => return Ok(Pause::WouldBlock),
                     }
+                }
+                Step::AddToHash { cursor, keys, carried, keeps_nulls } => {
+                    match self.add_to_hash(*cursor, keys, carried, *keeps_nulls, env.blocking)? {
+                        true => None,
+                        false => return Ok(Pause::WouldBlock),
+                    }
+                }
+                Step::FinishSort { cursor, hashed } => {
+                    Box::pin(self.finish_sort(*cursor, *hashed, env.blocking)).await?;
                     None
                 }
-                Step::FinishSort(cursor) => {
-                    Box::pin(sorter(&mut self.cursors, *cursor).finish(env.blocking)).await?;
-                    None
+                Step::NextInProbe { cursor, table, carried, done } => {
+                    match self.next_in_probe(*cursor, *table, carried, env.blocking.is_some())? {
+                        Some(found) => (!found).then_some(done),
+                        None => return Ok(Pause::WouldBlock),
+                    }
+                }
+                Step::Resume(slot) => {
+                    self.next_step = program.labels
+                        [self.slots.int(*slot).expect("a label has been left there") as usize];
+                    continue;
                 }
                 step => self.step(step, &mut env)?,
             };
@@ -228,30 +261,16 @@ impl Frame {
         match step {
             // A load emits no row, so the statement then stays on the worker to its end.
             Step::BeginLoad(_) => self.may_load,
-            Step::FinishSort(cursor) => !sorter(&mut self.cursors, *cursor).is_small(),
+            Step::FinishSort { cursor, .. } => !sorter(&mut self.cursors, *cursor).is_small(),
             Step::NextInSort { cursor, .. } => sorter(&mut self.cursors, *cursor).is_drained(),
             Step::Halt => self.slots.meter.counted() > FREED_INLINE,
             _ => false,
         }
     }
 
-    /// Encodes the current row for a sort.
-    fn build_pair(&mut self, keys: &[SortKey], carried: &[Slot]) -> Result<()> {
-        let Self { slots, key, row, .. } = self;
-        key.clear();
-        row.clear();
-        for SortKey { expr, kind, descending, nulls_first } in keys {
-            let value = expr.eval(slots)?;
-            slots.room(key, value.as_bytes().len())?;
-            key::put_ordered(&value, *kind, *descending, *nulls_first, key);
-        }
-        slots.save(carried, row)?;
-        check_size("a sorted row", key.len() + row.len(), 2 * quietline::MAX_VALUE_LEN)
-    }
-
     /// Runs a step that awaits nothing. Returns where it jumps to, if it does.
     fn step<'p>(&mut self, step: &'p Step, env: &mut Env<'_>) -> Result<Option<&'p Label>> {
-        let Self { slots, cursors, view, scanning, .. } = self;
+        let Self { slots, cursors, view, .. } = self;
         let view = view.as_ref().expect("the frame is started");
         match step {
             Step::Set(slot, expr) => slots.compute(*slot, expr)?,
@@ -259,18 +278,32 @@ impl Frame {
             Step::JumpUnless(condition, label) => {
                 return Ok((!condition.holds(slots)?).then_some(label));
             }
-            Step::OpenRange { cursor, table, range } => {
-                slots.meter.claim(RANGE_BYTES)?;
-                *scanning += RANGE_BYTES;
-                let bounds = range::bounds(range, slots, &mut self.key, &mut self.row)?;
-                let range = bounds.map(|bounds| Box::new(view.range(&table.tree, bounds)));
-                cursors[cursor.0] = range.map_or(Cursor::Closed, Cursor::Range);
+            Step::SetNull(all) => all.iter().for_each(|&slot| slots.set_int(slot, None)),
+            Step::JumpIfSame { keys, held, same } => {
+                return Ok(self.has_same_keys(keys, *held)?.then_some(same));
+            }
+            Step::ExpectFirst(found) if slots.int(*found).is_some() => {
+                return Err(error!(
+                    CARDINALITY_VIOLATION,
+                    "more than one row returned by a subquery used as an expression"
+                ));
+            }
+            Step::ExpectFirst(slot) | Step::Count(slot) => {
+                slots.set_int(*slot, Some(slots.int(*slot).unwrap_or(0) + 1))
+            }
+            Step::OpenRange { cursor, scan, ranges } => {
+                cursors[cursor.0].close(slots);
+                cursors[cursor.0] = self
+                    .reader
+                    .open(view, scan, ranges, slots)?
+                    .map_or(Cursor::Closed, Cursor::Scan);
             }
             Step::OpenCatalog { cursor, records } => {
-                slots.meter.claim(RANGE_BYTES)?;
-                *scanning += RANGE_BYTES;
-                cursors[cursor.0] =
-                    Cursor::Range(Box::new(view.prefix(records, &relations_prefix()[..])));
+                cursors[cursor.0].close(slots);
+                cursors[cursor.0] = Cursor::Scan(Scanning::new(
+                    view.prefix(records, &relations_prefix()[..]),
+                    slots,
+                )?);
             }
             Step::NextInSeries { next, stop, step, value, done } => {
                 let [Some(now), Some(stop), Some(step)] = [next, stop, step].map(|s| slots.int(*s))
@@ -285,30 +318,33 @@ impl Frame {
                 slots.set_int(*value, Some(now));
                 slots.set_int(*next, now.checked_add(step));
             }
-            Step::NextInValues { index, rows, slots: columns, done } => {
-                let at = slots.int(*index).unwrap_or_default();
-                let Some(row) = rows.get(at as usize) else { return Ok(Some(done)) };
+            Step::NextInValues { index, values, slots: columns, done } => {
+                let at = slots.int(*index).unwrap_or_default() as usize;
+                let Some(row) = values.get(at..at + columns.len()) else { return Ok(Some(done)) };
                 columns.iter().zip(row).try_for_each(|(slot, expr)| slots.compute(*slot, expr))?;
+                slots.set_int(*index, Some((at + row.len()) as i64));
+            }
+            Step::NextLine { index, lines, value, done } => {
+                let at = slots.int(*index).unwrap_or_default();
+                let Some(line) = lines.get(at as usize) else { return Ok(Some(done)) };
+                slots.set(*value, &Value::bytes(line.render(slots).as_bytes()))?;
                 slots.set_int(*index, Some(at + 1));
             }
+            Step::ReadClock(slot) => slots.set_int(*slot, Some(types::now())),
             Step::Accumulate(aggregate) => accumulate(aggregate, slots)?,
-            Step::OpenSort { cursor, limit } => {
-                let wanted = limit.and_then(|limit| {
-                    slots.int(limit.count)?.checked_add(slots.int(limit.offset).unwrap_or(0))
-                });
-                let wanted = wanted.and_then(|rows| rows.try_into().ok());
-                cursors[cursor.0] =
-                    Cursor::Sort(Box::new(Sorter::new(wanted, slots.meter.sibling())));
-            }
+            Step::OpenSort { cursor, limit } => self.open_sort(*cursor, *limit),
             Step::NextInSort { cursor, carried, done } => {
-                let sorter = sorter(cursors, *cursor);
-                if sorter.is_drained() {
-                    sorter.refill()?;
-                }
-                let Some((_, saved)) = sorter.peek() else { return Ok(Some(done)) };
-                slots.restore(carried, saved)?;
-                sorter.advance();
+                return Ok((!self.next_in_sort(*cursor, carried)?).then_some(done));
             }
+            Step::JumpIfBuilt(table, built) => {
+                return Ok(matches!(cursors[table.0], Cursor::Table(_)).then_some(built));
+            }
+            Step::Close(cursor) => cursors[cursor.0].close(slots),
+            Step::OpenProbe { cursor, table, keys, done } => {
+                return Ok((!self.open_probe(*cursor, *table, keys.as_deref())?).then_some(done));
+            }
+            Step::LoadWritten(loads) => slots.load(loads, &self.row)?,
+            Step::ForgetChanges => self.changed = 0,
             Step::OpenLimit { limit, done } => {
                 return match (slots.int(limit.offset), slots.int(limit.count)) {
                     (Some(..0), _) => Err(error!(INVALID_OFFSET, "OFFSET must not be negative")),
@@ -338,7 +374,10 @@ impl Frame {
             | Step::Change { .. }
             | Step::Insert { .. }
             | Step::AddToSort { .. }
-            | Step::FinishSort(_)
+            | Step::AddToHash { .. }
+            | Step::FinishSort { .. }
+            | Step::NextInProbe { .. }
+            | Step::Resume(_)
             | Step::Emit
             | Step::Halt => unreachable!("`run` handles the steps that wait or pause"),
         }
@@ -365,13 +404,6 @@ fn put_column(slots: &Slots, value: &Expr, ty: Type, row: &mut Vec<u8>) -> Resul
     };
     slots.scoped(put)?;
     check_size("a row", row.len(), quietline::MAX_VALUE_LEN)
-}
-
-fn sorter(cursors: &mut [Cursor], cursor: CursorId) -> &mut Sorter {
-    match &mut cursors[cursor.0] {
-        Cursor::Sort(sorter) => sorter,
-        _ => unreachable!("a sort is opened before it is used"),
-    }
 }
 
 fn accumulate(aggregate: &Aggregate, slots: &mut Slots) -> Result<()> {

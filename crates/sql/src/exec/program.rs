@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Expr, Load, Slot};
+use super::{Expr, Line, Load, Slot};
 use crate::catalog::Table;
 use crate::catalog::system::SystemColumn;
 pub(crate) use crate::functions::aggregate::AggregateFunction;
@@ -17,40 +17,53 @@ pub(crate) struct Program {
     pub labels: Vec<usize>,
     pub slots: usize,
     pub cursors: usize,
+    /// The slots that must be NULL at the start.
+    pub cleared: Vec<Slot>,
     /// The slots that hold a row at [`Step::Emit`].
     pub output: Vec<Slot>,
     /// How many steps run before the other sessions of the thread get a turn.
     pub quantum: u32,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Label(pub usize);
 
-/// The number of a scan or a sort.
+/// The number of a scan, a sort, a hash table or a search of one.
 #[derive(Clone, Copy)]
 pub(crate) struct CursorId(pub usize);
 
 /// A step that produces rows goes on to the next step with a row in its slots, or jumps to `done`.
 pub(crate) enum Step {
     Set(Slot, Expr),
+    SetNull(Vec<Slot>),
     Jump(Label),
     JumpUnless(Expr, Label),
+    /// Jumps to the label whose number is in the slot.
+    Resume(Slot),
+    /// Jumps if the keys are those in `held`, and otherwise puts them there.
+    JumpIfSame {
+        keys: Vec<SortKey>,
+        held: Slot,
+        same: Label,
+    },
+    /// Fails unless the slot is NULL, and sets it: a subquery has had a second row.
+    ExpectFirst(Slot),
 
-    /// Reads the one row whose whole key is given.
+    /// Reads the one row whose whole unique key is given.
     Fetch {
-        scan: Scan,
-        key: Vec<KeyPart>,
+        scan: Box<Scan>,
+        key: Box<KeyRange>,
         done: Label,
     },
+    /// The scan has each row once, in the key's order, however the ranges lie.
     OpenRange {
         cursor: CursorId,
-        table: Arc<Table>,
-        range: KeyRange,
+        scan: Box<Scan>,
+        ranges: Vec<KeyRange>,
     },
     NextInRange {
         cursor: CursorId,
-        scan: Scan,
-        backward: bool,
+        scan: Box<Scan>,
         done: Label,
     },
     OpenCatalog {
@@ -72,7 +85,7 @@ pub(crate) enum Step {
     },
     NextInValues {
         index: Slot,
-        rows: Vec<Vec<Expr>>,
+        values: Vec<Expr>,
         slots: Vec<Slot>,
         done: Label,
     },
@@ -89,9 +102,36 @@ pub(crate) enum Step {
         keys: Vec<SortKey>,
         carried: Vec<Slot>,
     },
-    FinishSort(CursorId),
+    /// A row with a NULL key is left out, or else can be found under no keys at all.
+    AddToHash {
+        cursor: CursorId,
+        keys: Vec<SortKey>,
+        carried: Vec<Slot>,
+        keeps_nulls: bool,
+    },
+    /// If the rows were `hashed`, the cursor becomes a hash table.
+    FinishSort {
+        cursor: CursorId,
+        hashed: bool,
+    },
     NextInSort {
         cursor: CursorId,
+        carried: Vec<Slot>,
+        done: Label,
+    },
+
+    JumpIfBuilt(CursorId, Label),
+    Close(CursorId),
+    /// Starts to search a hash table for these keys, or for all its rows.
+    OpenProbe {
+        cursor: CursorId,
+        table: CursorId,
+        keys: Option<Vec<SortKey>>,
+        done: Label,
+    },
+    NextInProbe {
+        cursor: CursorId,
+        table: CursorId,
         carried: Vec<Slot>,
         done: Label,
     },
@@ -112,10 +152,14 @@ pub(crate) enum Step {
         done: Label,
     },
 
-    /// Locks, updates or deletes the current row, or jumps if it is to be left out.
+    /// Locks, updates or deletes the current row, or jumps to `next` if it is to be left out. If
+    /// the row has changed since the statement began, this only locks it, reads it again, and goes
+    /// on. The steps after it then decide, and end in another of these that has the row `locked`.
     Change {
         target: Box<Target>,
         action: Action,
+        locked: bool,
+        changed: Label,
         next: Label,
     },
     /// Starts a bulk load, if the statement's transaction allows it.
@@ -126,6 +170,20 @@ pub(crate) enum Step {
         values: Vec<Expr>,
     },
     EndLoad,
+    /// Reads columns of the row that has just been inserted or updated.
+    LoadWritten(Vec<Load>),
+    /// Leaves the rows changed so far out of the statement's count.
+    ForgetChanges,
+
+    /// For `EXPLAIN`: adds one, where NULL is zero.
+    Count(Slot),
+    ReadClock(Slot),
+    NextLine {
+        index: Slot,
+        lines: Vec<Line>,
+        value: Slot,
+        done: Label,
+    },
 
     Emit,
     Halt,
@@ -135,6 +193,11 @@ pub(crate) enum Step {
 #[derive(Clone)]
 pub(crate) struct Scan {
     pub table: Arc<Table>,
+    /// The index that leads to the rows, unless their own key does.
+    pub index: Option<Tree>,
+    /// The columns of whichever it is.
+    pub columns: Vec<KeyColumn>,
+    pub backward: bool,
     pub loads: Vec<Load>,
     /// Where the stored key and row go, if the row may be changed.
     pub stored: Option<Stored>,
@@ -146,19 +209,52 @@ pub(crate) struct Stored {
     pub row: Slot,
 }
 
-/// A value for a key column of type `kind`. It may be NULL, or outside the type's range.
-pub(crate) struct KeyPart {
-    pub value: Expr,
+#[derive(Clone, Copy)]
+pub(crate) struct KeyColumn {
     pub kind: Kind,
+    /// In an index: whether it descends, and whether NULLs come first.
+    pub order: Option<(bool, bool)>,
 }
 
-/// The keys that begin with `prefix` and whose next part is within the limits. The flag of a limit
-/// says whether it is included.
-#[derive(Default)]
-pub(crate) struct KeyRange {
-    pub prefix: Vec<KeyPart>,
-    pub low: Option<(KeyPart, bool)>,
-    pub high: Option<(KeyPart, bool)>,
+impl KeyColumn {
+    pub fn descends(&self) -> bool {
+        self.order.is_some_and(|(descending, _)| descending)
+    }
+}
+
+/// The keys whose first columns equal `prefix`, where `None` is `IS NULL`. A value may be NULL, or
+/// outside the range of its column's type.
+pub(crate) struct KeyRange<E = Expr> {
+    pub prefix: Vec<Option<E>>,
+    /// If present, the next column is not NULL, and within the least and the greatest of these. Each
+    /// has a flag that says whether it is included.
+    pub bounds: Option<[Option<(E, bool)>; 2]>,
+}
+
+impl<E> KeyRange<E> {
+    pub fn values(&self) -> impl Iterator<Item = &E> {
+        self.prefix
+            .iter()
+            .flatten()
+            .chain(self.bounds.iter().flatten().flatten().map(|(value, _)| value))
+    }
+
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut E> {
+        self.prefix
+            .iter_mut()
+            .flatten()
+            .chain(self.bounds.iter_mut().flatten().flatten().map(|(value, _)| value))
+    }
+
+    pub fn map<T>(&self, convert: impl Fn(&E) -> T) -> KeyRange<T> {
+        let bound = |bound: &Option<(E, bool)>| {
+            bound.as_ref().map(|(value, included)| (convert(value), *included))
+        };
+        KeyRange {
+            prefix: self.prefix.iter().map(|value| value.as_ref().map(&convert)).collect(),
+            bounds: self.bounds.as_ref().map(|bounds| bounds.each_ref().map(bound)),
+        }
+    }
 }
 
 #[derive(Clone, PartialEq)]
@@ -169,6 +265,7 @@ pub(crate) struct Aggregate {
     pub slot: Slot,
 }
 
+#[derive(Clone)]
 pub(crate) struct SortKey {
     pub expr: Expr,
     pub kind: Kind,
@@ -184,15 +281,15 @@ pub(crate) struct Limit {
 }
 
 /// The table whose rows a statement changes.
+#[derive(Clone)]
 pub(crate) struct Target {
     pub table: Arc<Table>,
     pub loads: Vec<Load>,
     pub stored: Stored,
-    /// The whole `WHERE`, to check again on a row that changed after the statement began.
-    pub filter: Option<Expr>,
     pub wait: LockWait,
 }
 
+#[derive(Clone)]
 pub(crate) enum Action {
     Lock,
     Delete,

@@ -1,76 +1,140 @@
 //! Turns the values that a statement searches for into keys.
 
 use std::cmp::Ordering;
-use std::ops::Bound;
 
-use super::{KeyPart, KeyRange, Slots};
+use super::{Expr, KeyColumn, KeyRange, Slots};
 use crate::error::Result;
 use crate::storage::key;
-use crate::types::Kind;
+use crate::types::{Kind, Value};
 
-type Bounds<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
+/// In an index, the byte before a value that is not NULL.
+const PRESENT: u8 = 1;
 
-/// Appends a part and returns `Equal`, or says on which side of its column's type the value lies.
+/// The keys from `low` on that are below `high`.
+#[derive(Default)]
+pub(super) struct Span {
+    pub low: Vec<u8>,
+    /// Empty if there is no bound.
+    pub high: Vec<u8>,
+}
+
+/// Appends a value and returns `Equal`, or says on which side of the column's keys it lies.
 /// Returns `None` for NULL.
 #[inline]
-fn put(part: &KeyPart, slots: &Slots, out: &mut Vec<u8>) -> Result<Option<Ordering>> {
-    let value = part.value.eval(slots)?;
-    let (min, max) = part.kind.bounds();
-    Ok(match value.as_int() {
-        _ if value.is_null() => None,
-        Some(int) if int < min => Some(Ordering::Less),
-        Some(int) if int > max => Some(Ordering::Greater),
-        _ => {
-            // What lies past the length of every key cannot change how a string compares with one.
-            let length = value.as_bytes().len().min(quietline::MAX_KEY_LEN);
-            // Compared as text, a value keeps its trailing spaces. Otherwise it has lost them already.
-            let kind = if part.kind == Kind::Bpchar { Kind::Text } else { part.kind };
-            key::put(&value.truncated(length), kind, out);
-            Some(Ordering::Equal)
+fn put(
+    value: &Expr,
+    column: &KeyColumn,
+    slots: &Slots,
+    out: &mut Vec<u8>,
+) -> Result<Option<Ordering>> {
+    let value = value.operand(slots)?;
+    let (min, max) = column.kind.bounds();
+    let side = match value.as_int() {
+        _ if value.is_null() => return Ok(None),
+        Some(int) if int < min => Ordering::Less,
+        Some(int) if int > max => Ordering::Greater,
+        _ => Ordering::Equal,
+    };
+    if side.is_ne() {
+        return Ok(Some(if column.descends() { side.reverse() } else { side }));
+    }
+    // What lies past the length of every key cannot change how a value compares with one.
+    let long = value.as_bytes().len() > quietline::MAX_KEY_LEN;
+    if long {
+        slots.make(4 * value.as_bytes().len())?;
+    }
+    // Compared as text, a value keeps its trailing spaces. Otherwise it has lost them already.
+    let kind = if column.kind == Kind::Bpchar { Kind::Text } else { column.kind };
+    match column.order {
+        None => key::put(&value, kind, out),
+        Some((descending, nulls_first)) => {
+            key::put_ordered(&value, kind, descending, nulls_first, out)
         }
-    })
+    }
+    if long {
+        out.truncate(quietline::MAX_KEY_LEN + 1);
+        out.shrink_to_fit();
+    }
+    Ok(Some(side))
 }
 
 /// Builds a key or a prefix of keys. Returns false if no row can have it.
 #[inline]
-pub(super) fn whole_key(parts: &[KeyPart], slots: &Slots, out: &mut Vec<u8>) -> Result<bool> {
+pub(super) fn prefix(
+    range: &KeyRange,
+    columns: &[KeyColumn],
+    slots: &Slots,
+    out: &mut Vec<u8>,
+) -> Result<bool> {
     out.clear();
-    for part in parts {
-        if put(part, slots, out)? != Some(Ordering::Equal) || out.len() > quietline::MAX_KEY_LEN {
+    for (value, column) in range.prefix.iter().zip(columns) {
+        match (value, column.order) {
+            (Some(value), _) => {
+                if put(value, column, slots, out)? != Some(Ordering::Equal) {
+                    return Ok(false);
+                }
+            }
+            (None, Some((descending, nulls_first))) => {
+                key::put_ordered(&Value::Null, column.kind, descending, nulls_first, out);
+            }
+            (None, None) => return Ok(false),
+        }
+        if out.len() > quietline::MAX_KEY_LEN {
             return Ok(false);
         }
     }
     Ok(true)
 }
 
-/// Builds the bounds of a range in two buffers. Returns `None` if no row can be within them.
-pub(super) fn bounds<'a>(
-    range: &KeyRange,
-    slots: &Slots,
-    low: &'a mut Vec<u8>,
-    high: &'a mut Vec<u8>,
-) -> Result<Option<Bounds<'a>>> {
-    if !whole_key(&range.prefix, slots, low)? {
-        return Ok(None);
-    }
-    high.clone_from(low);
-    if let Some((part, included)) = &range.low {
-        match put(part, slots, low)? {
-            Some(Ordering::Less) => {}
-            Some(Ordering::Equal) if *included || key::advance(low) => {}
-            _ => return Ok(None),
+impl Span {
+    /// Becomes the keys of a range. Returns false if no row can be within it.
+    pub fn set(&mut self, range: &KeyRange, columns: &[KeyColumn], slots: &Slots) -> Result<bool> {
+        let Self { low, high } = self;
+        if !prefix(range, columns, slots, low)? {
+            return Ok(false);
         }
-    }
-    let mut includes_high = true;
-    if let Some((part, included)) = &range.high {
-        match put(part, slots, high)? {
-            Some(Ordering::Greater) => {}
-            Some(Ordering::Equal) => includes_high = *included,
-            _ => return Ok(None),
+        high.clone_from(low);
+        let mut includes_high = true;
+        if let Some([least, greatest]) = &range.bounds {
+            let (column, length) = (&columns[range.prefix.len()], low.len());
+            let (first, last) =
+                if column.descends() { (greatest, least) } else { (least, greatest) };
+            if let Some((value, included)) = first {
+                match put(value, column, slots, low)? {
+                    Some(Ordering::Less) => {}
+                    Some(Ordering::Equal) if *included || key::advance(low) => {}
+                    _ => return Ok(false),
+                }
+            }
+            if let Some((value, included)) = last {
+                match put(value, column, slots, high)? {
+                    Some(Ordering::Greater) => {}
+                    Some(Ordering::Equal) => includes_high = *included,
+                    _ => return Ok(false),
+                }
+            }
+            // An end that is open still leaves out the NULLs.
+            if column.order.is_some() {
+                let is_open = |bound: &Vec<u8>| bound.len() == length;
+                low.extend(is_open(low).then_some(PRESENT));
+                high.extend(is_open(high).then_some(PRESENT));
+            }
         }
+        if includes_high && !key::advance(high) {
+            return Ok(true);
+        }
+        Ok(low < high)
     }
-    if includes_high && !key::advance(high) {
-        return Ok(Some((Bound::Included(low), Bound::Unbounded)));
-    }
-    Ok((low < high).then_some((Bound::Included(low), Bound::Excluded(high))))
+}
+
+/// Puts spans in order, and joins those that meet, so that no key is in two.
+pub(super) fn merge(spans: &mut Vec<Span>) {
+    spans.sort_unstable_by(|a, b| a.low.cmp(&b.low));
+    spans.dedup_by(|next, kept| {
+        let meets = kept.high.is_empty() || next.low <= kept.high;
+        if meets && !kept.high.is_empty() && (next.high.is_empty() || next.high > kept.high) {
+            std::mem::swap(&mut kept.high, &mut next.high);
+        }
+        meets
+    });
 }

@@ -23,7 +23,7 @@ pub(super) const INLINE_BYTES: usize = 1 << 20;
 /// The most bytes that encoding adds to a value, in a row or in a key.
 const FRAMING: usize = 28;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Slot(pub u32);
 
 /// A column of a stored row, and the slot that it is read into.

@@ -12,12 +12,19 @@ const GRAIN: usize = 2 << 10;
 pub(crate) struct Meter {
     counted: Cell<usize>,
     covered: Cell<usize>,
+    /// The part of the count that is given back at [`Self::end_passing`].
+    passing: Cell<usize>,
     reservation: RefCell<Reservation>,
 }
 
 impl Meter {
     pub fn new(account: &Account) -> Self {
-        Self { counted: 0.into(), covered: 0.into(), reservation: account.reservation().into() }
+        Self {
+            counted: 0.into(),
+            covered: 0.into(),
+            passing: 0.into(),
+            reservation: account.reservation().into(),
+        }
     }
 
     /// Counts bytes that are about to be allocated.
@@ -29,6 +36,15 @@ impl Meter {
         }
         self.counted.set(total);
         Ok(())
+    }
+
+    /// Counts bytes that serve only to make something else, such as a planner's trees.
+    pub fn claim_passing(&self, bytes: usize) -> Result<()> {
+        self.claim(bytes).map(|()| self.passing.set(self.passing.get() + bytes))
+    }
+
+    pub fn end_passing(&self) {
+        self.release(self.passing.take());
     }
 
     #[cold]

@@ -3,27 +3,13 @@
 //! They are then computed once, and fail even when no row qualifies, as they do in PostgreSQL,
 //! which folds them while it plans.
 
-use crate::bind::{Effect, Query, SlotTable};
+use crate::bind::{Query, SlotTable};
 use crate::exec::{Expr, Slot};
 
 /// Returns the slots to compute first, in order.
-pub(super) fn constants(
-    query: &mut Query,
-    effect: &mut Effect,
-    slots: &mut SlotTable,
-) -> Vec<(Slot, Expr)> {
-    let mut exprs: Vec<&mut Expr> = match effect {
-        Effect::Return { values, .. } | Effect::Insert { values, .. } => {
-            values.iter_mut().collect()
-        }
-        Effect::Update(values) => values.iter_mut().flatten().collect(),
-        Effect::Delete => Vec::new(),
-    };
-    exprs.extend(query.aggregates.iter_mut().map(|aggregate| &mut aggregate.argument));
-    exprs.extend(query.order.iter_mut().map(|key| &mut key.expr));
-    exprs.extend(&mut query.filter);
+pub(super) fn constants(query: &mut Query, slots: &mut SlotTable) -> Vec<(Slot, Expr)> {
     let mut prologue = Vec::new();
-    exprs.into_iter().for_each(|expr| hoist(expr, slots, &mut prologue));
+    query.each_expr::<false>(&mut |expr| hoist(expr, slots, &mut prologue));
     prologue
 }
 

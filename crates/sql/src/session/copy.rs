@@ -69,7 +69,7 @@ impl Session {
                 "cannot perform COPY FREEZE because the table was not created or truncated in the current subtransaction"
             ));
         }
-        self.snapshot(std::slice::from_ref(&table))?;
+        self.check_age(std::slice::from_ref(&table), &[]).await?;
         let may_load = self.transaction.pending.is_fresh(table.def.oid, Default::default());
         let batch = CopyIn::reserve_batch(&self.running)?;
         let tx = self.transaction.lend(&self.local.engine.catalog.db, self.settings.values())?;

@@ -159,8 +159,12 @@ impl Session {
         found.filter(|found| self.is_current(found))
     }
 
-    fn is_current(&self, prepared: &Prepared) -> bool {
-        prepared.plan().is_none_or(|plan| plan.stamp == Stamp::of(self.names()))
+    #[inline]
+    pub(super) fn is_current(&self, prepared: &Prepared) -> bool {
+        prepared.plan().is_none_or(|plan| {
+            plan.stamp == Stamp::of(self.names())
+                && plan.avoids_indexes == self.transaction.avoids_indexes
+        })
     }
 
     async fn compile(&self, name: &str, sql: &str, oids: &[u32]) -> Result<Rc<Prepared>> {
@@ -181,8 +185,16 @@ impl Session {
         };
         let mode = Mode::Parameters(oids.iter().map(declare).collect::<Result<_>>()?);
         let (engine, names) = (&self.local.engine, self.names());
-        let prepared =
-            Prepared::new(engine, names, sql, parsed.as_ref(), mode, &self.running).await?;
+        let prepared = Prepared::new(
+            engine,
+            names,
+            sql,
+            parsed.as_ref(),
+            mode,
+            self.transaction.avoids_indexes,
+            &self.running,
+        )
+        .await?;
         let mut prepared = match prepared.is_worth_sharing() {
             true => self.local.cache.borrow_mut().add_exact(sql, oids, prepared),
             false => Rc::new(prepared),
@@ -251,7 +263,7 @@ impl Session {
             Box::pin(self.resolve_names(name, plan)).await?;
         }
         // As in PostgreSQL, a query sees the data as of now, and a change as of when it runs.
-        if prepared.columns.is_some() { self.start(name, plan) } else { Ok(()) }
+        if plan.command == "SELECT" { self.start(name, plan) } else { Ok(()) }
     }
 
     fn describe<'a>(

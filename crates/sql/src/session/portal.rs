@@ -16,7 +16,7 @@ use crate::exec::{Env, Frame, Pause};
 use crate::memory::{Account, Reservation};
 use crate::output::{Format, Row, Sink, Tag, WIDE_ROW};
 use crate::prepared::{Body, Plan, Prepared, Stamp};
-use crate::storage::RowIds;
+use crate::storage::{RowIds, Tree};
 use crate::syntax::ast::Utility;
 use crate::types::{self, Value};
 
@@ -170,7 +170,29 @@ impl Session {
                 };
             }
         }
-        Ok(plan.stamp == Stamp::of(self.names()))
+        if self.transaction.has_snapshot(self.settings.values()) && self.is_current(prepared) {
+            self.check_age(&plan.tables, &plan.indexes).await?;
+        }
+        Ok(self.is_current(prepared))
+    }
+
+    /// Fails if the transaction's snapshot is older than a table. If it is older than an index, has
+    /// the transaction do without indexes.
+    pub(super) async fn check_age(
+        &mut self,
+        tables: &[Arc<Table>],
+        indexes: &[Tree],
+    ) -> Result<()> {
+        let view = self.snapshot()?;
+        for table in tables {
+            if view.predates_async(&table.tree).await? {
+                return Err(rebuilt(&table.def.name));
+            }
+        }
+        for index in indexes {
+            self.transaction.avoids_indexes |= view.predates_async(index).await?;
+        }
+        Ok(())
     }
 
     /// Looks up the names in a portal's `regclass` parameters and literals.
@@ -194,20 +216,12 @@ impl Session {
         Ok(())
     }
 
-    /// Takes the snapshot of a statement that has locked `tables`.
+    /// Takes the snapshot of a statement that has locked its tables.
     #[inline]
-    pub(super) fn snapshot(&mut self, tables: &[Arc<Table>]) -> Result<Snapshot> {
+    fn snapshot(&mut self) -> Result<Snapshot> {
         let (transaction, settings) = (&mut self.transaction, self.settings.values());
         transaction.queried = true;
-        let view = transaction.store(&self.local.engine.catalog.db, settings)?.statement()?;
-        if transaction.has_snapshot(settings) {
-            for table in tables {
-                if view.predates(&table.tree)? {
-                    return Err(rebuilt(&table.def.name));
-                }
-            }
-        }
-        Ok(view)
+        Ok(transaction.store(&self.local.engine.catalog.db, settings)?.statement()?)
     }
 
     /// Gets a portal ready to run. Its plan has been acquired.
@@ -216,7 +230,7 @@ impl Session {
         if let Some(command) = plan.writes {
             self.transaction.check_writable(self.settings.values(), command)?;
         }
-        let view = self.snapshot(&plan.tables)?;
+        let view = self.snapshot()?;
         let (transaction, portal) = (&mut self.transaction, self.portals.entry(portal));
         portal.frame.slots.style = self.settings.values().style;
         if let Some(slot) = plan.inputs.now {
@@ -243,9 +257,7 @@ impl Session {
         let plan = match (&prepared.body, portal.progress) {
             (Body::Empty, _) => return Ok(Outcome::Empty),
             (_, Progress::Finished) if prepared.columns.is_some() => {
-                let tag = prepared
-                    .plan()
-                    .map_or(Tag::plain("SHOW"), |plan| Tag::counted(plan.command, 0));
+                let tag = prepared.plan().map_or(Tag::plain("SHOW"), |plan| plan.tag(0));
                 return Ok(Outcome::Complete(tag));
             }
             (_, Progress::Finished) => {
@@ -307,7 +319,7 @@ impl Session {
         *progress = Progress::Finished;
         frame.release();
         let count = if prepared.columns.is_some() { rows } else { frame.changed };
-        Ok(Outcome::Complete(Tag::counted(plan.command, count)))
+        Ok(Outcome::Complete(plan.tag(count)))
     }
 }
 

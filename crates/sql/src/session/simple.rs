@@ -77,6 +77,7 @@ impl Session {
             sql,
             Some(parsed),
             Mode::Lifted,
+            self.transaction.avoids_indexes,
             &self.running,
         )
         .await;
@@ -109,6 +110,7 @@ impl Session {
                 sql,
                 Some(&parsed),
                 Mode::Plain,
+                self.transaction.avoids_indexes,
                 &self.running,
             )
             .await?;

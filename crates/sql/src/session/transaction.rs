@@ -27,6 +27,8 @@ pub(super) struct Transaction {
     pub pending: Pending,
     /// Whether a statement has read or written, after which the isolation level is fixed.
     pub queried: bool,
+    /// Whether its snapshot has turned out to be older than an index, after which it reads none.
+    pub avoids_indexes: bool,
     /// Whether it is that of a text or a pipeline with several statements, which is much like a block.
     pub scripted: bool,
     /// Absent while they are the session's defaults.
@@ -52,7 +54,18 @@ impl Transaction {
         let (status, store, pending, queried, scripted, modes, started_at, savepoints) =
             Default::default();
         let memory = account.reservation();
-        Self { status, store, pending, queried, scripted, modes, started_at, savepoints, memory }
+        Self {
+            status,
+            store,
+            pending,
+            queried,
+            avoids_indexes: false,
+            scripted,
+            modes,
+            started_at,
+            savepoints,
+            memory,
+        }
     }
 
     /// Reserves for the changes to the schema so far, and for `more` savepoints than there are.
@@ -186,7 +199,7 @@ impl Session {
     pub(super) async fn end_transaction(&mut self, commit: bool) -> Result<()> {
         self.portals.close_from(0);
         let transaction = &mut self.transaction;
-        transaction.status = TransactionStatus::Idle;
+        (transaction.status, transaction.avoids_indexes) = (TransactionStatus::Idle, false);
         (transaction.queried, transaction.modes, transaction.started_at) = (false, None, None);
         transaction.pending.go_back(Mark::default());
         transaction.savepoints = Vec::new();

@@ -1,9 +1,13 @@
 //! Walks the tokens of one statement.
 
-use super::ast::{DataStatement, Ident, Name, Statement};
+use super::ast::{Ident, Name, Statement};
+use super::grammar::too_deep;
 use super::{Parsed, Token, TokenKind, keywords, literal};
 use crate::error::{Error, Offset, Result, error, unsupported};
 use crate::memory::Meter;
+
+/// The most parentheses that can be open. Looking ahead for the one that closes takes linear time.
+const MAX_PARENTHESES: usize = 1000;
 
 pub(super) struct Cursor<'a> {
     pub text: &'a str,
@@ -14,24 +18,38 @@ pub(super) struct Cursor<'a> {
     pub parameters: usize,
     /// How deep the expression being lowered is.
     pub depth: usize,
+    /// The most joins on a path through any `FROM` that has ended within the current one.
+    pub joins: usize,
     pub meter: &'a Meter,
 }
 
 impl<'a> Cursor<'a> {
     pub fn new(text: &'a str, tokens: &'a [Token], meter: &'a Meter) -> Self {
-        Self { text, tokens, next: 0, relations: Vec::new(), parameters: 0, depth: 0, meter }
+        Self {
+            text,
+            tokens,
+            next: 0,
+            relations: Vec::new(),
+            parameters: 0,
+            depth: 0,
+            joins: 0,
+            meter,
+        }
     }
 
     pub fn parse(mut self, bytes: usize) -> Result<Parsed> {
-        let data = |statement| Statement::Data(Box::new(statement));
-        let statement = if self.at_query() {
-            data(DataStatement::Select(Box::new(self.query()?)))
-        } else if self.eat("insert") {
-            data(self.insert()?)
-        } else if self.eat("update") {
-            data(self.update()?)
-        } else if self.eat("delete") {
-            data(self.delete()?)
+        let mut open = 0usize;
+        for at in 0..self.tokens.len() {
+            match self.spelling(at) {
+                "(" if open == MAX_PARENTHESES => return Err(too_deep()),
+                "(" => open += 1,
+                ")" => open = open.saturating_sub(1),
+                _ => {}
+            }
+        }
+        let explain = self.eat("explain").then(|| self.explain_options()).transpose()?;
+        let statement = if explain.is_some() || self.at_data_statement() {
+            Statement::Data(Box::new(self.data_statement()?))
         } else {
             Statement::Utility(self.utility()?)
         };
@@ -39,7 +57,7 @@ impl<'a> Cursor<'a> {
             return Err(self.unexpected());
         }
         let Self { relations, parameters, tokens, .. } = self;
-        Ok(Parsed { statement, relations, parameters, tokens: tokens.len(), bytes })
+        Ok(Parsed { statement, explain, relations, parameters, tokens: tokens.len(), bytes })
     }
 
     pub fn at_end(&self) -> bool {
@@ -48,6 +66,17 @@ impl<'a> Cursor<'a> {
 
     pub fn at_query(&self) -> bool {
         self.sees_any(&["select", "(", "with", "values", "table"])
+    }
+
+    /// The index of the parenthesis that closes the ones that the token at `inside` lies in.
+    pub fn closing(&self, inside: usize) -> usize {
+        let mut open = 1;
+        let closes = |&at: &usize| {
+            open += usize::from(self.spelling(at) == "(");
+            open -= usize::from(self.spelling(at) == ")");
+            open == 0
+        };
+        (inside..self.tokens.len()).find(closes).unwrap_or(self.tokens.len())
     }
 
     pub fn kind(&self, index: usize) -> Option<TokenKind> {
@@ -199,10 +228,13 @@ impl<'a> Cursor<'a> {
 
     /// One or more items, separated by commas.
     pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
-        let mut items = vec![item(self)?];
-        while self.eat(",") {
+        let mut items = Vec::new();
+        while items.is_empty() || self.eat(",") {
+            self.meter.room(&mut items, 1)?;
             items.push(item(self)?);
         }
+        // The items themselves are counted with their tokens.
+        self.meter.release(items.capacity() * size_of::<T>());
         items.shrink_to_fit();
         Ok(items)
     }

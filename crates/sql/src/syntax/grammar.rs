@@ -3,13 +3,15 @@
 //! It sees as keywords only the words that are keywords in PostgreSQL, which keeps most of its
 //! other dialects out. The "column" of each token's span is the token's index in the statement, so
 //! lowering goes back to our own tokens for names, literals and positions.
+//!
+//! It sees no subquery and no `IN` list, but a placeholder for each.
 
 use sqlparser::dialect::PostgreSqlDialect;
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::{self as theirs, Location, Span, TokenWithSpan};
 
-use super::ast::{Expr, Select};
+use super::ast::Expr;
 use super::cursor::Cursor;
 use super::lower_function::NAMED_OPERATORS;
 use super::{TokenKind, keywords, literal};
@@ -17,7 +19,7 @@ use crate::error::{Error, Result, error, unsupported};
 use crate::known;
 use crate::types::Type;
 
-/// The most tokens in one query or expression.
+/// The most tokens in one expression, without its subqueries and `IN` lists.
 const MAX_TOKENS: usize = 500_000;
 /// The most keywords, operators and parentheses on a path from the root to a leaf.
 const MAX_HEIGHT: usize = 50_000;
@@ -28,23 +30,17 @@ const MAX_RECURSION: usize = 500;
 const STACK_PER_LEVEL: usize = 192 << 10;
 const STACK_PER_LINK: usize = 1 << 10;
 
-/// Upper bounds on what the parser takes until its tree is lowered: for a comma, for a word that may
-/// begin one of its largest nodes, and for any other token.
+/// Upper bounds on what the parser takes until its tree is lowered: for a comma, and for any other
+/// token.
 const COMMA_BYTES: usize = 2048;
-const CLAUSE_BYTES: usize = 16 << 10;
 const TOKEN_BYTES: usize = 1280;
 
 /// Valid syntax that `sqlparser` cannot always read. When it fails on text that has one of these
 /// phrases, the feature is reported as missing.
 const BEYOND_THE_GRAMMAR: &[&str] = &[
-    "for no key update",
-    "for key share",
-    "for read only",
     "between symmetric",
     "between asymmetric",
     "isnull",
-    "rows from",
-    "tablesample",
     "variadic",
     "collation for",
     "at local",
@@ -53,7 +49,6 @@ const BEYOND_THE_GRAMMAR: &[&str] = &[
     "is normalized",
     "is json",
     "overlaps",
-    "with",
     "interval",
     "array",
     "national",
@@ -67,24 +62,38 @@ const BEYOND_THE_GRAMMAR: &[&str] = &[
     "xmlpi (",
     "xmlroot (",
     "xmlserialize (",
-    "xmltable (",
-    "json_table (",
     "json_query (",
     "json_value (",
     "json_exists (",
     "similar",
     "operator (",
-    "only",
-    "table",
     "over",
+];
+
+/// Outside parentheses, no expression goes past one of these.
+const AFTER_AN_EXPRESSION: &[&str] = &[
+    ",",
+    "from",
+    "where",
+    "group",
+    "having",
+    "window",
+    "order",
+    "limit",
+    "offset",
+    "fetch",
+    "for",
     "union",
     "intersect",
-    "except select",
-    "except all",
-    "group by",
+    "except",
     "into",
+    "join",
+    "on",
     "using",
-    "fetch",
+    "as",
+    "asc",
+    "desc",
+    "returning",
 ];
 
 /// The index of the token that a span of the tree begins at.
@@ -93,11 +102,6 @@ pub(super) fn index(span: Span) -> usize {
 }
 
 impl Cursor<'_> {
-    pub fn query(&mut self) -> Result<Select> {
-        let end = self.stretch(&["returning", "on conflict"]);
-        self.delegate(end, |parser| parser.parse_query(), |this, query| this.lower_query(*query))
-    }
-
     pub fn expr(&mut self) -> Result<Expr> {
         // Most of a long VALUES list is bare literals, which need no parser.
         if matches!(self.spelling(self.next + 1), "," | ")")
@@ -106,8 +110,18 @@ impl Cursor<'_> {
             self.next += 1;
             return Ok(leaf);
         }
-        let end = self.stretch(&[",", "where", "returning"]);
+        let end = self.stretch(AFTER_AN_EXPRESSION);
         self.delegate(end, |parser| parser.parse_expr(), Self::lower_expr)
+    }
+
+    /// An item of a row of `VALUES`, or of an `IN` list.
+    pub fn listed_expr(&mut self) -> Result<Expr> {
+        let (start, before) = (self.next, self.meter.counted());
+        let expr = self.expr()?;
+        if self.next == start + 1 {
+            self.meter.release(self.meter.counted() - before);
+        }
+        Ok(expr)
     }
 
     pub fn type_name(&mut self) -> Result<Type> {
@@ -126,7 +140,11 @@ impl Cursor<'_> {
                 "(" | "[" => depth += 1,
                 ")" | "]" if depth == 0 => return at,
                 ")" | "]" => depth -= 1,
-                _ if depth > 0 || self.follows(at, ".") || self.follows(at, "as") => {}
+                _ if depth > 0 || self.follows(at, ".") => {}
+                _ if at > 0
+                    && ["distinct from", "within group", "collation for"]
+                        .iter()
+                        .any(|p| self.spells(at - 1, p)) => {}
                 _ if stops.iter().any(|stop| self.spells(at, stop)) => return at,
                 _ => {}
             }
@@ -145,13 +163,14 @@ impl Cursor<'_> {
         parse: impl FnOnce(&mut Parser<'_>) -> std::result::Result<Tree, ParserError>,
         lower: impl FnOnce(&mut Self, Tree) -> Result<T>,
     ) -> Result<T> {
-        let start = self.next;
-        if end - start > MAX_TOKENS {
-            return Err(error!(TOO_COMPLEX, "a query has more than {MAX_TOKENS} tokens"));
+        let shown = self.shown(end)?;
+        if shown.len() > MAX_TOKENS {
+            return Err(error!(TOO_COMPLEX, "an expression has more than {MAX_TOKENS} tokens"));
         }
-        let bytes = (start..end).map(|at| self.parser_bytes(at)).sum();
+        let bytes = shown.iter().map(|&(at, _)| self.parser_bytes(at)).sum();
         self.meter.claim(bytes)?;
-        let tokens = (start..end).map(|at| self.convert(at)).collect::<Result<Vec<_>>>()?;
+        let tokens =
+            shown.iter().map(|&(at, hides)| self.convert(at, hides)).collect::<Result<Vec<_>>>()?;
         let height = height(&tokens);
         if height > MAX_HEIGHT {
             return Err(too_deep());
@@ -162,7 +181,7 @@ impl Cursor<'_> {
                 .with_recursion_limit(MAX_RECURSION)
                 .with_tokens_with_locations(tokens);
             let tree = parse(&mut parser).map_err(|error| self.explain(&error, end))?;
-            let used = (start + parser.index()).min(end);
+            let used = shown.get(parser.index()).map_or(end, |&(at, _)| at);
             if used < end {
                 self.refuse_unread(used)?;
             }
@@ -174,11 +193,40 @@ impl Cursor<'_> {
         lowered
     }
 
+    /// The tokens up to `end` that the parser is to see, and whether each stands for all that lies in
+    /// the parentheses which it opens.
+    fn shown(&self, end: usize) -> Result<Vec<(usize, bool)>> {
+        let (mut shown, mut at) = (Vec::new(), self.next);
+        while at < end {
+            let after =
+                |words: &[&str]| at > self.next && words.iter().any(|word| self.follows(at, word));
+            let keeps_parentheses = || after(&["in", "exists", "any", "some", "all"]);
+            // Of two pairs around a query, the outer may be a function's.
+            let doubled =
+                || self.spelling(at + 1) == "(" && self.spelling(self.closing(at + 2) + 1) == ")";
+            let is_query = || self.opens_query(at) && (keeps_parentheses() || !doubled());
+            if self.spelling(at) != "(" || !(after(&["in"]) || is_query()) {
+                shown.push((at, false));
+                at += 1;
+                continue;
+            } else if after(&["array"]) {
+                return Err(unsupported!("arrays").at(self.offset(at)));
+            }
+            let (closing, keeps_parentheses) = (self.closing(at + 1), keeps_parentheses());
+            if closing == self.tokens.len() {
+                return Err(self.unexpected_at(closing));
+            }
+            shown.extend(keeps_parentheses.then_some((at, false)));
+            shown.push((at, true));
+            shown.extend(keeps_parentheses.then_some((closing, false)));
+            at = closing + 1;
+        }
+        Ok(shown)
+    }
+
     fn parser_bytes(&self, at: usize) -> usize {
-        let clauses = ["select", "values", "table", "join"];
         match self.spelling(at) {
             "," => COMMA_BYTES,
-            word if clauses.iter().any(|clause| word.eq_ignore_ascii_case(clause)) => CLAUSE_BYTES,
             _ if self.tokens[at].kind == TokenKind::String => TOKEN_BYTES,
             other => TOKEN_BYTES + 3 * other.len(),
         }
@@ -187,12 +235,11 @@ impl Cursor<'_> {
     /// Recognises valid syntax in the middle of which the parser has stopped.
     fn refuse_unread(&self, stop: usize) -> Result<()> {
         let before = |back: usize, phrase| stop >= back && self.spells(stop - back, phrase);
-        let feature = match [(0, "isnull"), (0, "at local"), (1, "at local"), (1, "rows from")]
+        let feature = match [(0, "isnull"), (0, "at local"), (1, "at local")]
             .into_iter()
             .find(|&(back, phrase)| before(back, phrase))
         {
             Some((_, phrase)) => phrase.to_uppercase(),
-            None if before(3, "update of") && before(0, ",") => "FOR UPDATE OF a list".into(),
             None => return Ok(()),
         };
         Err(unsupported!("{feature}").at(self.offset(stop)))
@@ -210,10 +257,11 @@ impl Cursor<'_> {
         self.unexpected_at(found.unwrap_or(end))
     }
 
-    fn convert(&self, at: usize) -> Result<TokenWithSpan> {
+    fn convert(&self, at: usize, hides: bool) -> Result<TokenWithSpan> {
         use theirs::Token as T;
         let spelling = self.spelling(at);
         let token = match self.tokens[at].kind {
+            _ if hides => T::Placeholder("$1".into()),
             // The parser would take `a NOT NULL` for `a IS NOT NULL`.
             TokenKind::Word if self.spells(at, "not null") && self.follows_operand(at) => {
                 return Err(self.unexpected_at(at));
@@ -270,7 +318,8 @@ impl Cursor<'_> {
         let keyword = match value.as_str() {
             // The parser cannot read these as the names of columns.
             "interval" => self.has_interval_fields(at),
-            "exists" | "trim" | "extract" | "substring" | "overlay" => self.spells(at + 1, "("),
+            "exists" => false,
+            "trim" | "extract" | "substring" | "overlay" => self.spells(at + 1, "("),
             // As a plain word, the field keeps its place in the text.
             _ if at >= 2 && self.spells(at - 2, "extract (") => false,
             word => keywords::class(word).is_some(),
@@ -317,8 +366,6 @@ fn height(tokens: &[TokenWithSpan]) -> usize {
     /// What is known of one pair of parentheses.
     #[derive(Default)]
     struct Level {
-        /// Set operations, which chain across commas.
-        spine: usize,
         /// The links of the current item, and its tallest parenthesized part.
         links: usize,
         inner: usize,
@@ -327,7 +374,7 @@ fn height(tokens: &[TokenWithSpan]) -> usize {
     }
     impl Level {
         fn height(&self) -> usize {
-            self.spine + self.tallest.max(self.links + self.inner)
+            self.tallest.max(self.links + self.inner)
         }
     }
     let (mut level, mut outer) = (Level::default(), Vec::new());
@@ -343,13 +390,7 @@ fn height(tokens: &[TokenWithSpan]) -> usize {
                 level.tallest = level.tallest.max(level.links + level.inner);
                 (level.links, level.inner) = (0, 0);
             }
-            T::Word(word) => match word.keyword {
-                Keyword::NoKeyword => {}
-                Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT => level.spine += 1,
-                // Joins recurse outside the parser's limit, in time that grows faster than they do.
-                Keyword::JOIN => level.links += MAX_HEIGHT / MAX_RECURSION,
-                _ => level.links += 1,
-            },
+            T::Word(word) if word.keyword == Keyword::NoKeyword => {}
             T::Number(..) | T::SingleQuotedString(_) | T::Placeholder(_) => {}
             _ => level.links += 1,
         }

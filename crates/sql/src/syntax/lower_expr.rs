@@ -3,12 +3,12 @@
 use sqlparser::ast as theirs;
 use theirs::{BinaryOperator as Op, DataType, Expr as E, UnaryOperator};
 
-use super::ast::{Arithmetic, Comparison, Expr, ExprKind, Ident, Operator};
+use super::ast::{AggregateCall, Arithmetic, Comparison, Expr, ExprKind, Ident, Operator};
 use super::cursor::{Cursor, qualified};
 use super::grammar::{index, too_deep};
 use super::keywords::{self, Class};
 use super::lower_function::{NAMED_OPERATORS, builtin, is_power};
-use super::{TokenKind, literal};
+use super::{LISTED_LITERAL_BYTES, TOKEN_BYTES, TokenKind, literal};
 use crate::error::{Error, Offset, Result, error, unsupported};
 use crate::types::{Kind, Type, parse_digits};
 
@@ -48,6 +48,7 @@ impl Cursor<'_> {
             _ if self.spells(index, "false") => ExprKind::Bool(false),
             _ => return Ok(None),
         };
+        self.meter.claim(TOKEN_BYTES - LISTED_LITERAL_BYTES)?;
         Ok(Some(Expr { kind, at }))
     }
 
@@ -78,8 +79,7 @@ impl Cursor<'_> {
     fn lower_node(&mut self, expr: E) -> Result<Expr> {
         let negated = matches!(
             expr,
-            E::IsNotNull(_)
-                | E::IsNotTrue(_)
+            E::IsNotTrue(_)
                 | E::IsNotFalse(_)
                 | E::IsNotUnknown(_)
                 | E::IsNotDistinctFrom(..)
@@ -103,7 +103,8 @@ impl Cursor<'_> {
                 self.lower_junction(*left, &op, *right)?
             }
             E::BinaryOp { left, op, right } => self.lower_binary(*left, &op, *right)?,
-            E::IsNull(e) | E::IsNotNull(e) => self.test(*e, ExprKind::IsNull)?,
+            E::IsNull(e) => self.test(*e, |e| ExprKind::IsNull(e, false))?,
+            E::IsNotNull(e) => self.test(*e, |e| ExprKind::IsNull(e, true))?,
             E::IsTrue(e) | E::IsNotTrue(e) => self.test(*e, |e| ExprKind::Is(e, Some(true)))?,
             E::IsFalse(e) | E::IsNotFalse(e) => self.test(*e, |e| ExprKind::Is(e, Some(false)))?,
             E::IsUnknown(e) | E::IsNotUnknown(e) => self.test(*e, |e| ExprKind::Is(e, None))?,
@@ -117,8 +118,20 @@ impl Cursor<'_> {
                 Expr { at: all[0].at, kind: ExprKind::Between(Box::new(all)) }
             }
             E::In { expr, target: theirs::InTarget::List(list), negated: _, global: false } => {
-                let list = self.lower_all(list)?;
-                self.test(*expr, |operand| ExprKind::In(operand, list))?
+                self.lower_in(*expr, &list)?
+            }
+            E::AnyOp { left, compare_op, right, is_some: _ } => {
+                self.lower_quantified(*left, &compare_op, false, &right)?
+            }
+            E::AllOp { left, compare_op, right } => {
+                self.lower_quantified(*left, &compare_op, true, &right)?
+            }
+            E::Tuple(fields) => {
+                let fields = self.lower_all(fields)?;
+                Expr {
+                    at: fields.first().ok_or_else(|| self.unexpected())?.at,
+                    kind: ExprKind::Row(fields),
+                }
             }
             E::Case { case_token, end_token: _, operand, conditions, else_result } => {
                 let operand = operand.map(|operand| self.boxed(*operand)).transpose()?;
@@ -163,6 +176,9 @@ impl Cursor<'_> {
 
     fn lower_value(&mut self, value: &theirs::ValueWithSpan) -> Result<Expr> {
         let at = index(value.span);
+        if self.spelling(at) == "(" {
+            return self.lower_hidden(at);
+        }
         self.leaf(at)?.ok_or_else(|| self.unexpected_at(at))
     }
 
@@ -178,6 +194,11 @@ impl Cursor<'_> {
         parts.into_iter().enumerate().map(read).collect()
     }
 
+    pub fn lower_name(&self, name: &theirs::ObjectName) -> Result<Vec<Ident>> {
+        let parts: Option<Vec<_>> = name.0.iter().map(|part| part.as_ident()).collect();
+        self.lower_parts(parts.ok_or_else(|| error!(SYNTAX_ERROR, "syntax error in a name"))?)
+    }
+
     fn lower_column(&mut self, parts: &[theirs::Ident]) -> Result<Expr> {
         if let [word] = parts
             && word.quote_style.is_none()
@@ -188,7 +209,7 @@ impl Cursor<'_> {
         let mut parts = self.lower_parts(parts)?;
         let at = parts[0].at;
         let name = parts.pop().map(|part| part.name).unwrap_or_default();
-        let table = (!parts.is_empty()).then(|| qualified(parts)).transpose()?;
+        let table = (!parts.is_empty()).then(|| qualified(parts).map(Box::new)).transpose()?;
         Ok(Expr { kind: ExprKind::Column { table, name }, at })
     }
 
@@ -263,11 +284,8 @@ impl Cursor<'_> {
         let start = index(first.span);
         let at = self.offset(start);
         let keyword = (words.len() == 1 && first.quote_style.is_none()).then_some(&*first.value);
-        let refused = [
-            (over.is_some(), "window functions"),
-            (filter.is_some(), "FILTER"),
-            (!within_group.is_empty(), "WITHIN GROUP"),
-        ];
+        let refused =
+            [(over.is_some(), "window functions"), (!within_group.is_empty(), "WITHIN GROUP")];
         if let Some((_, feature)) = refused.iter().find(|(present, _)| *present) {
             return Err(unsupported!("{feature}").at(at));
         }
@@ -277,15 +295,14 @@ impl Cursor<'_> {
         {
             return Err(self.unexpected_at(start));
         }
-        let bare = args == theirs::FunctionArguments::None;
+        let (bare, mut distinct) = (args == theirs::FunctionArguments::None, false);
         let arguments = match args {
             theirs::FunctionArguments::None => Some(Vec::new()),
-            theirs::FunctionArguments::Subquery(_) => return Err(unsupported!("subqueries").at(at)),
+            theirs::FunctionArguments::Subquery(_) => return Err(self.unexpected_at(start + 2)),
             theirs::FunctionArguments::List(list) => {
                 let theirs::FunctionArgumentList { duplicate_treatment, args, clauses } = list;
-                if duplicate_treatment == Some(theirs::DuplicateTreatment::Distinct) {
-                    return Err(unsupported!("DISTINCT in an aggregate").at(at));
-                } else if let Some(clause) = clauses.first() {
+                distinct = duplicate_treatment == Some(theirs::DuplicateTreatment::Distinct);
+                if let Some(clause) = clauses.first() {
                     return Err(unsupported!("{clause} in a function call").at(at));
                 }
                 let arguments = self.lower_arguments(args)?;
@@ -295,7 +312,20 @@ impl Cursor<'_> {
                 arguments
             }
         };
+        let filter = filter.map(|filter| self.lower_expr(*filter)).transpose()?;
+        let aggregates = distinct || filter.is_some();
         let kind = match (keyword, arguments) {
+            (Some(word), _) if aggregates && keywords::class(word) == Some(Class::ColumnName) => {
+                return Err(self.unexpected_at(start + 2));
+            }
+            (Some("row"), Some(fields)) => ExprKind::Row(fields),
+            (Some("exists"), Some(mut only)) if self.opens_query(start + 1) => {
+                match only.pop().map(|e| e.kind) {
+                    Some(ExprKind::Subquery(query)) => ExprKind::Exists(query),
+                    _ => return Err(self.unexpected_at(start + 2)),
+                }
+            }
+            (Some("exists"), _) => return Err(self.unexpected_at(start + 2)),
             (Some(word @ ("current_timestamp" | "localtimestamp")), Some(arguments)) => {
                 let precision = match arguments[..] {
                     [] if bare => None,
@@ -328,7 +358,16 @@ impl Cursor<'_> {
             }
             (_, arguments) => {
                 let parts = words.iter().map(|word| self.label_at(index(word.span)));
-                ExprKind::Call(Box::new(qualified(parts.collect::<Result<_>>()?)?), arguments)
+                let name = qualified(parts.collect::<Result<_>>()?)?;
+                match aggregates {
+                    true => ExprKind::Aggregate(Box::new(AggregateCall {
+                        name,
+                        arguments,
+                        distinct,
+                        filter,
+                    })),
+                    false => ExprKind::Call(Box::new(name), arguments),
+                }
             }
         };
         Ok(Expr { kind, at })
@@ -381,7 +420,7 @@ pub(super) fn is_session_keyword(word: &str) -> bool {
         .any(|keyword| keyword == word)
 }
 
-fn operator(op: &Op) -> Option<Operator> {
+pub(super) fn operator(op: &Op) -> Option<Operator> {
     Some(match op {
         Op::Eq => Operator::Compare(Comparison::Eq),
         Op::NotEq => Operator::Compare(Comparison::NotEq),
@@ -403,14 +442,8 @@ fn operator(op: &Op) -> Option<Operator> {
 /// Names the feature that an expression needs. What has no name here is not PostgreSQL's.
 pub(super) fn refusal(expr: &E) -> Error {
     let feature = match expr {
-        E::Subquery(_) | E::Exists { .. } | E::In { target: theirs::InTarget::Subquery(_), .. } => {
-            "subqueries"
-        }
         E::SimilarTo { .. } => "SIMILAR TO",
-        E::AnyOp { .. } => "ANY",
-        E::AllOp { .. } => "ALL",
         E::Array(_) => "arrays",
-        E::Tuple(_) => "row constructors",
         E::CompoundFieldAccess { .. } => "composite values",
         E::QualifiedWildcard(..) => "whole-row references",
         E::Collate { .. } => "COLLATE",

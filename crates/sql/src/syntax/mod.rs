@@ -1,21 +1,23 @@
 //! From text to [`ast`].
 //!
 //! One lexer serves the plan cache and the parser. The outline of each statement is read by a
-//! cursor over its tokens, which hands queries, expressions and type names to `sqlparser` and
+//! cursor over its tokens, which hands expressions and type names to `sqlparser` and
 //! lowers what comes back.
 
 pub(crate) mod ast;
 mod copy;
 mod cursor;
+mod from;
 mod grammar;
 mod keywords;
 mod lexer;
 pub(crate) mod literal;
 mod lower_expr;
 mod lower_function;
-mod lower_query;
+mod lower_subquery;
 mod lower_type;
 mod modify;
+mod query;
 mod schema;
 mod utility;
 
@@ -32,10 +34,14 @@ use cursor::Cursor;
 const STATEMENT_BYTES: usize = 768;
 const PUNCTUATION_BYTES: usize = 24;
 const TOKEN_BYTES: usize = 192;
+/// A literal in a row of `VALUES` or in an `IN` list takes less, and there can be very many. So that
+/// is all that a literal is given at first.
+const LISTED_LITERAL_BYTES: usize = size_of::<ast::Expr>();
 
 /// A statement, and what must be looked up before it can be bound.
 pub(crate) struct Parsed {
     pub statement: ast::Statement,
+    pub explain: Option<ast::Explain>,
     /// The relations that a data statement names.
     pub relations: Vec<ast::Name>,
     /// The highest `$n`.
@@ -81,6 +87,7 @@ pub(crate) fn parse(text: &str, account: &Account) -> Result<Script> {
 fn tree_bytes(token: &Token) -> usize {
     match token.kind {
         TokenKind::Punctuation => PUNCTUATION_BYTES,
+        _ if token.is_literal() => LISTED_LITERAL_BYTES + (token.end - token.start) as usize,
         _ => TOKEN_BYTES + (token.end - token.start) as usize,
     }
 }

@@ -1,70 +1,95 @@
-//! Parses `INSERT`, `UPDATE` and `DELETE`, each from after its first word.
+//! Parses `INSERT`, `UPDATE` and `DELETE`.
 
-use super::ast::{DataStatement, Expr, Ident, InsertSource, TableRef};
+use super::ast::{Alias, Expr, Ident, InsertSource, Modification, Modify, With};
 use super::cursor::Cursor;
-use crate::error::Result;
+use crate::error::{Result, error};
 
 impl Cursor<'_> {
-    pub fn insert(&mut self) -> Result<DataStatement> {
-        self.expect("into")?;
-        let table = self.name()?;
+    /// Parses from the first word after any `WITH`.
+    pub fn modify(&mut self, with: With) -> Result<Modify> {
+        let verb = self.label()?.name;
+        match verb.as_str() {
+            "insert" => self.expect("into")?,
+            "delete" => self.expect("from")?,
+            _ => {}
+        }
+        let table = if verb == "insert" { self.name()? } else { self.table_name()? };
         self.relations.push(table.clone());
-        self.refuse("INSERT ...", &["as"])?;
+        let alias = match self.eat("as") {
+            true => Some(self.ident()?),
+            false if verb == "insert" || self.sees("set") => None,
+            false => self.ident().ok(),
+        };
+        let alias = alias.map(|name| Alias { name, columns: Vec::new() });
+        let change = match verb.as_str() {
+            "insert" => self.insert()?,
+            "update" => Modification::Update {
+                assignments: self.assignments()?,
+                from: self.sources_after("from")?,
+                filter: self.filter()?,
+            },
+            _ => {
+                Modification::Delete { using: self.sources_after("using")?, filter: self.filter()? }
+            }
+        };
+        self.refuse("", &["returning with"])?;
+        let returning =
+            if self.eat("returning") { self.list(Self::select_item)? } else { Vec::new() };
+        Ok(Modify { with, table, alias, change, returning })
+    }
+
+    fn insert(&mut self) -> Result<Modification> {
         let mut columns = Vec::new();
-        if self.sees("(") && !self.sees_any(&["( select", "( (", "( with", "( values (", "( table"])
-        {
+        if self.sees("(") && !self.opens_query(self.next) {
             columns = self.parenthesized(Self::target_column)?;
         }
         self.refuse("", &["overriding"])?;
         let source = if columns.is_empty() && self.eat("default values") {
             InsertSource::Values(vec![Vec::new()])
-        } else if self.eat("values") {
-            // A row at a time, so that a long list never becomes one large tree.
-            let rows = self.list(|this| this.parenthesized(Self::expr_or_default))?;
-            let clauses = ["order by", "limit", "offset", "fetch", "union", "intersect", "except"];
-            self.refuse("VALUES ...", &clauses)?;
-            InsertSource::Values(rows)
-        } else if self.at_query() {
-            InsertSource::Select(Box::new(self.query()?))
+        } else if self.at_plain_values() {
+            self.next += 1;
+            InsertSource::Values(self.list(|this| this.parenthesized(Self::expr_or_default))?)
         } else {
-            return Err(self.unexpected());
+            InsertSource::Select(Box::new(self.query()?))
         };
-        self.refuse("", &["on conflict", "returning"])?;
-        Ok(DataStatement::Insert { table, columns, source })
+        self.refuse("", &["on conflict"])?;
+        Ok(Modification::Insert { columns, source })
     }
 
-    pub fn update(&mut self) -> Result<DataStatement> {
-        let table = self.target_table()?;
+    /// With any clause after it, `VALUES` is a query like another, which has types of its own.
+    fn at_plain_values(&self) -> bool {
+        let mut at = self.next;
+        while self.spells(at, if at == self.next { "values (" } else { ", (" }) {
+            at = self.closing(at + 2) + 1;
+        }
+        let clauses = ["order", "limit", "offset", "fetch", "for", "union", "intersect", "except"];
+        at > self.next && !clauses.iter().any(|clause| self.spells(at, clause))
+    }
+
+    /// Parses from `SET`.
+    fn assignments(&mut self) -> Result<Vec<(Ident, Option<Expr>)>> {
         self.expect("set")?;
-        let assignments = self.list(|this| {
-            if this.sees("(") {
-                return Err(this.missing("assigning to a list of columns"));
+        let groups = self.list(|this| {
+            if !this.sees("(") {
+                let column = this.target_column()?;
+                this.expect("=")?;
+                return Ok(vec![(column, this.expr_or_default()?)]);
             }
-            let column = this.target_column()?;
+            let columns = this.parenthesized(Self::target_column)?;
             this.expect("=")?;
-            Ok((column, this.expr_or_default()?))
+            if !this.eat("row") && (columns.len() == 1 || this.opens_query(this.next)) {
+                return Err(this.missing("assigning anything but a row to a list of columns"));
+            }
+            let values = this.parenthesized(Self::expr_or_default)?;
+            if values.len() != columns.len() {
+                return Err(error!(
+                    SYNTAX_ERROR,
+                    "number of columns does not match number of values"
+                ));
+            }
+            Ok(columns.into_iter().zip(values).collect())
         })?;
-        self.refuse("UPDATE ...", &["from"])?;
-        Ok(DataStatement::Update { table, assignments, filter: self.filter()? })
-    }
-
-    pub fn delete(&mut self) -> Result<DataStatement> {
-        self.expect("from")?;
-        let table = self.target_table()?;
-        self.refuse("DELETE ...", &["using"])?;
-        Ok(DataStatement::Delete { table, filter: self.filter()? })
-    }
-
-    fn target_table(&mut self) -> Result<TableRef> {
-        let name = self.table_name()?;
-        self.relations.push(name.clone());
-        let alias = match self.eat("as") {
-            true => Some(self.ident()?),
-            false if self.sees("set") => None,
-            false => self.ident().ok(),
-        };
-        let alias = alias.map(|alias| alias.name);
-        Ok(TableRef { name, arguments: None, alias, column_aliases: Vec::new() })
+        Ok(groups.into_iter().flatten().collect())
     }
 
     fn target_column(&mut self) -> Result<Ident> {
@@ -78,17 +103,14 @@ impl Cursor<'_> {
     fn expr_or_default(&mut self) -> Result<Option<Expr>> {
         let open = (self.next..).take_while(|&at| self.spelling(at) == "(").count();
         if !self.spells(self.next + open, "default") {
-            return self.expr().map(Some);
+            return self.listed_expr().map(Some);
         }
         self.next += open + 1;
         (0..open).try_for_each(|_| self.expect(")")).map(|()| None)
     }
 
-    /// The `WHERE` clause and what may follow it.
     fn filter(&mut self) -> Result<Option<Expr>> {
         self.refuse("", &["where current of"])?;
-        let filter = self.eat("where").then(|| self.expr()).transpose()?;
-        self.refuse("", &["returning"])?;
-        Ok(filter)
+        self.eat("where").then(|| self.expr()).transpose()
     }
 }

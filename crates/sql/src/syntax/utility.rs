@@ -15,7 +15,6 @@ const OTHER_STATEMENTS: &[&str] = &[
     "discard",
     "do",
     "execute",
-    "explain",
     "fetch",
     "grant",
     "import",

@@ -30,22 +30,28 @@ fn sorts_and_key_builds_spill_to_disk() {
 }
 
 #[test]
-fn long_lists_work() {
-    let mut client = Client::new();
+fn long_lists_work_in_a_small_budget() {
+    let mut client = Client::connect(&Context::new(&engine_with(128 << 20)));
     let list = |n, item: fn(i32) -> String, separator| {
         (0..n).map(item).collect::<Vec<_>>().join(separator)
     };
     client.run("CREATE TABLE t (id int PRIMARY KEY, body text)");
     client.run(&format!(
         "INSERT INTO t VALUES {}",
-        list(50_000, |n| format!("({n}, 'r' || -{n})"), ",")
+        list(50_000, |n| format!("({n}, 'row {n}')"), ",")
     ));
-    let count = |filter| format!("SELECT count(*) FROM t WHERE id < 100 AND ({filter})");
+    // Comparing each row with each item would take half a billion steps.
+    let count = |filter| format!("SELECT count(*) FROM t WHERE {filter}");
+    let names = list(10_000, |n| format!("'row {}'", 10 * n), ",");
+    assert_eq!(client.run(&count(format!("body IN ({names})"))), ["5000"]);
+    assert_eq!(client.run(&count(format!("body NOT IN ({names}, NULL)"))), ["0"]);
     assert_eq!(
         client.run(&count(format!("id IN ({})", list(10_000, |n| (2 * n).to_string(), ",")))),
-        ["50"]
+        ["10000"]
     );
-    assert_eq!(client.run(&count(list(10_000, |n| format!("id = {}", 4 * n), " OR "))), ["25"]);
+    assert_eq!(client.run(&count(list(3000, |n| format!("id = {}", 20 * n), " OR "))), ["2500"]);
+    let union = list(1000, |n| format!("SELECT {}", n / 2), " UNION ");
+    assert_eq!(client.run(&format!("SELECT count(*) FROM ({union}) s")), ["500"]);
 }
 
 #[test]

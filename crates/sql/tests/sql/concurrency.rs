@@ -55,6 +55,41 @@ fn read_committed_checks_again_on_the_newest_row() {
 }
 
 #[test]
+fn joins_and_subqueries_are_checked_again_too() {
+    let add = "UPDATE t SET n = n + 1 WHERE id = 1";
+    for (second, returned) in [
+        (
+            "UPDATE t SET n = n + d FROM (VALUES (1, 5), (1, 5)) v (k, d) WHERE k = id RETURNING n",
+            "16",
+        ),
+        ("UPDATE t SET n = 0 FROM (VALUES (10), (20)) v (k) WHERE k = n RETURNING id", "2"),
+        (
+            "UPDATE t SET n = (SELECT o.n + t.n FROM t o WHERE o.id = 2) WHERE id = 1 RETURNING n",
+            "31",
+        ),
+        ("DELETE FROM t WHERE EXISTS (SELECT FROM t o WHERE o.n = t.n) RETURNING id", "2"),
+        ("DELETE FROM t WHERE id IN (SELECT id FROM t WHERE id = 1 FOR UPDATE) RETURNING n", "11"),
+        (
+            "SELECT t.n, o.n FROM t LEFT JOIN t o ON o.n = 2 * t.n WHERE t.id = 1 FOR UPDATE OF t",
+            "11 NULL",
+        ),
+        ("SELECT t.id FROM t JOIN t o ON o.n = t.n ORDER BY t.n + 1 FOR UPDATE OF t", "2"),
+    ] {
+        assert_eq!(after(add, second).0.unwrap().lines().join(", "), returned, "{second}");
+    }
+}
+
+#[test]
+fn a_change_is_whole_before_its_first_row_is_returned() {
+    let [mut a, mut b] = pair();
+    a.prepare("", "UPDATE t SET n = 0 RETURNING id", &[]).unwrap();
+    a.bind("", "", &[]).unwrap();
+    assert_eq!(a.execute("", 1).unwrap().1.lines(), ["1"]);
+    block_on(a.session.sync()).unwrap();
+    assert_eq!(b.run("SELECT sum(n) FROM t"), ["0"]);
+}
+
+#[test]
 fn a_waiter_can_lose() {
     let add = "UPDATE t SET n = n + 1";
     assert_eq!(

@@ -23,6 +23,10 @@ fn deep_statements_get_an_error() {
             ("(SELECT ", "1", ")"),
             ("CASE WHEN true THEN ", "1", " END"),
             ("1, 2 UNION SELECT ", "1", ""),
+            ("1 IN (", "1", ")"),
+            ("1 WHERE EXISTS (SELECT ", "1", ")"),
+            ("* FROM (WITH w AS (SELECT ", "1", ") TABLE w) t"),
+            ("", "* FROM t", ", t"),
             ("* FROM (SELECT ", "1", ") t"),
             ("", "* FROM t", " JOIN t"),
             ("", "a", ".a"),
@@ -63,6 +67,11 @@ fn deep_statements_get_an_error() {
     ] {
         client.fails(&format!("SELECT {} 1 1", open.repeat(60)));
     }
+    let nested = format!("{}1{}", "SELECT * FROM (".repeat(200) + "SELECT ", ") s".repeat(200));
+    assert_eq!(client.run(&nested), ["1"]);
+    let chain: String =
+        (1..3000).map(|n| format!(", w{n} AS (SELECT x + 1 x FROM w{})", n - 1)).collect();
+    assert_eq!(client.run(&format!("WITH w0 AS (SELECT 1 x){chain} TABLE w2999")), ["3000"]);
     let doubling =
         format!("SELECT {}true{}", "(".repeat(60), " BETWEEN false AND true)".repeat(60));
     assert_eq!(client.fails(&doubling), "54001");
@@ -78,6 +87,10 @@ fn mutated_statements_never_panic() {
     let scripts = [
         include_str!("scripts/expressions.slt"),
         include_str!("scripts/select.slt"),
+        include_str!("scripts/grouping.slt"),
+        include_str!("scripts/returning.slt"),
+        include_str!("scripts/subqueries.slt"),
+        include_str!("scripts/unions.slt"),
         include_str!("scripts/syntax.slt"),
         include_str!("scripts/schema.slt"),
         include_str!("scripts/modify.slt"),
@@ -92,7 +105,7 @@ fn mutated_statements_never_panic() {
     let mut words: Vec<_> = statements.iter().copied().flat_map(pieces).collect();
     words.extend(["é", "\\", "\"", "$", "$1", "\0", "/*", "E'\\", "\\u", "."].repeat(100));
     let (mut client, mut random, mut accepted) = (Client::new(), fastrand::Rng::with_seed(3), 0);
-    client.run("CREATE TABLE t (id int PRIMARY KEY, a int, b text, c char(3))");
+    client.run("CREATE TABLE t (id int PRIMARY KEY, a int, b text, c char(3)); CREATE TABLE u (x int, y int)");
     for _ in 0..40_000 {
         let mut sql: Vec<_> = pieces(random.choice(&statements).unwrap()).collect();
         for _ in 0..random.u8(1..4) {

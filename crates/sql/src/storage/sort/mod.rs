@@ -7,6 +7,7 @@
 
 mod batch;
 mod runs;
+mod table;
 
 use quietline::Database;
 
@@ -14,6 +15,7 @@ use crate::error::Result;
 use crate::memory::Reservation;
 use batch::Batch;
 use runs::{Merge, Runs};
+pub(crate) use table::{Found, HashTable, Probe};
 
 /// What a sort takes even when nothing is spare. It is within a session's allowance.
 const LEAST_MEMORY: usize = 32 << 10;

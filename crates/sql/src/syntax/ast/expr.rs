@@ -1,6 +1,6 @@
 //! Expressions.
 
-use super::Name;
+use super::{Name, Query};
 use crate::error::Offset;
 use crate::types::Type;
 
@@ -27,7 +27,7 @@ pub(crate) enum ExprKind {
     /// Numbered from 1.
     Parameter(usize),
     Column {
-        table: Option<Name>,
+        table: Option<Box<Name>>,
         name: String,
     },
     Not(Box<Expr>),
@@ -38,7 +38,8 @@ pub(crate) enum ExprKind {
     Binary(Operator, Box<[Expr; 2]>),
     And(Vec<Expr>),
     Or(Vec<Expr>),
-    IsNull(Box<Expr>),
+    /// With the flag, `IS NOT NULL`, which for a row is not the opposite.
+    IsNull(Box<Expr>, bool),
     /// `IS TRUE`, `IS FALSE` or `IS UNKNOWN`.
     Is(Box<Expr>, Option<bool>),
     IsDistinct(Box<[Expr; 2]>),
@@ -55,6 +56,31 @@ pub(crate) enum ExprKind {
     Now(Type),
     /// The arguments of `f(*)` are `None`.
     Call(Box<Name>, Option<Vec<Expr>>),
+    /// A call with a clause that only an aggregate can have.
+    Aggregate(Box<AggregateCall>),
+    Row(Vec<Expr>),
+    Subquery(Box<Query>),
+    Exists(Box<Query>),
+    /// `ANY` or `ALL`. `IN` is `= ANY`.
+    Quantified {
+        operand: Box<Expr>,
+        comparison: Comparison,
+        all: bool,
+        query: Box<Query>,
+    },
+}
+
+pub(crate) struct AggregateCall {
+    pub name: Name,
+    pub arguments: Option<Vec<Expr>>,
+    pub distinct: bool,
+    pub filter: Option<Expr>,
+}
+
+impl Expr {
+    pub fn is_row(&self) -> bool {
+        matches!(self.kind, ExprKind::Row(_))
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,6 +109,17 @@ pub(crate) enum Arithmetic {
     Multiply,
     Divide,
     Remainder,
+}
+
+impl Comparison {
+    /// The comparison that holds with the operands swapped.
+    pub fn mirrored(self) -> Self {
+        [Self::Eq, Self::NotEq, Self::Gt, Self::GtEq, Self::Lt, Self::LtEq][self as usize]
+    }
+
+    pub fn negated(self) -> Self {
+        [Self::NotEq, Self::Eq, Self::GtEq, Self::Gt, Self::LtEq, Self::Lt][self as usize]
+    }
 }
 
 impl Operator {

@@ -1,23 +1,36 @@
 //! Queries, and the statements that change rows.
 
+use std::sync::Arc;
+
 use super::{Expr, Ident, Name};
 use crate::error::Offset;
 
 pub(crate) enum DataStatement {
-    Select(Box<Select>),
+    Select(Box<Query>),
+    Modify(Box<Modify>),
+}
+
+pub(crate) struct Modify {
+    pub with: With,
+    pub table: Name,
+    pub alias: Option<Alias>,
+    pub change: Modification,
+    pub returning: Vec<SelectItem>,
+}
+
+pub(crate) enum Modification {
     Insert {
-        table: Name,
         columns: Vec<Ident>,
         source: InsertSource,
     },
     /// An assignment of `None` is `DEFAULT`.
     Update {
-        table: TableRef,
         assignments: Vec<(Ident, Option<Expr>)>,
+        from: Vec<FromItem>,
         filter: Option<Expr>,
     },
     Delete {
-        table: TableRef,
+        using: Vec<FromItem>,
         filter: Option<Expr>,
     },
 }
@@ -25,17 +38,48 @@ pub(crate) enum DataStatement {
 pub(crate) enum InsertSource {
     /// A value of `None` is `DEFAULT`. `DEFAULT VALUES` is one empty row.
     Values(Vec<Vec<Option<Expr>>>),
-    Select(Box<Select>),
+    Select(Box<Query>),
 }
 
-pub(crate) struct Select {
-    pub items: Vec<SelectItem>,
-    pub from: Option<TableRef>,
-    pub filter: Option<Expr>,
+pub(crate) struct Query {
+    pub with: With,
+    pub body: QueryBody,
     pub order: Vec<OrderKey>,
     pub limit: Option<Expr>,
     pub offset: Option<Expr>,
-    pub lock: Option<ForUpdate>,
+    pub locks: Vec<ForUpdate>,
+}
+
+#[derive(Default)]
+pub(crate) struct With {
+    pub recursive: bool,
+    pub queries: Vec<WithQuery>,
+}
+
+pub(crate) struct WithQuery {
+    pub alias: Alias,
+    pub materialized: bool,
+    /// The binder keeps it while the name is in scope.
+    pub statement: Arc<DataStatement>,
+}
+
+pub(crate) enum QueryBody {
+    Select(Box<Select>),
+    Values(Vec<Vec<Expr>>),
+    /// A chain, from the left. The flag says that a query was added by `UNION ALL`.
+    Union(Vec<(bool, Query)>),
+}
+
+#[derive(Default)]
+pub(crate) struct Select {
+    /// Plain `DISTINCT` has an empty list, and `DISTINCT ON` its own.
+    pub distinct: Option<Vec<Expr>>,
+    pub items: Vec<SelectItem>,
+    pub from: Vec<FromItem>,
+    pub filter: Option<Expr>,
+    /// `GROUP BY ()` has an empty list.
+    pub group: Option<Vec<Expr>>,
+    pub having: Option<Expr>,
 }
 
 pub(crate) enum SelectItem {
@@ -50,12 +94,38 @@ pub(crate) enum SelectItem {
     },
 }
 
-pub(crate) struct TableRef {
-    pub name: Name,
-    /// Present if the name is a function's.
-    pub arguments: Option<Vec<Expr>>,
-    pub alias: Option<String>,
-    pub column_aliases: Vec<String>,
+pub(crate) enum FromItem {
+    Table(Name, Option<Alias>),
+    Function(Name, Vec<Expr>, Option<Alias>),
+    Subquery(Box<Query>, Option<Alias>),
+    Join(Box<Join>),
+}
+
+#[derive(Clone)]
+pub(crate) struct Alias {
+    pub name: Ident,
+    pub columns: Vec<Ident>,
+}
+
+pub(crate) struct Join {
+    pub kind: JoinKind,
+    pub left: FromItem,
+    pub right: FromItem,
+    pub condition: JoinCondition,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum JoinKind {
+    Inner,
+    Left,
+    Right,
+}
+
+pub(crate) enum JoinCondition {
+    On(Expr),
+    /// `CROSS JOIN` has an empty list.
+    Using(Vec<Ident>),
+    Natural,
 }
 
 pub(crate) struct OrderKey {
@@ -65,13 +135,22 @@ pub(crate) struct OrderKey {
 }
 
 pub(crate) struct ForUpdate {
-    pub of: Option<Ident>,
+    /// An empty list stands for all the tables.
+    pub of: Vec<Ident>,
     pub wait: LockWait,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Of two clauses for one table, the greater counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum LockWait {
     Wait,
-    NoWait,
     SkipLocked,
+    NoWait,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Explain {
+    pub analyze: bool,
+    /// Whether to end with the time that it took.
+    pub summary: bool,
 }

@@ -1,0 +1,79 @@
+//! The steps that insert, lock, update and delete rows.
+
+use super::Compiler;
+use crate::error::Result;
+use crate::exec::{Action, Label, Load, Step};
+use crate::plan::node::{Change, Check, Insert, Node};
+
+impl Compiler<'_, '_> {
+    pub fn insert(&mut self, input: Node, insert: Insert, done: Label) -> Result<Label> {
+        let Insert { table, mut values, bulk, returned } = insert;
+        // A load replaces the table's tree, which another write of the statement may be using.
+        let bulk = bulk && self.planner.shared.iter().all(|shared| !shared.writes);
+        let exhausted = if bulk { self.label() } else { done };
+        if bulk {
+            self.push(Step::BeginLoad(table.clone()))?;
+        }
+        let next = self.open(input, exhausted)?;
+        values.iter_mut().try_for_each(|value| self.lower_in_place(value))?;
+        self.push(Step::Insert { table, values })?;
+        if bulk {
+            let row = self.label();
+            self.push(Step::Jump(row))?;
+            self.place(exhausted);
+            self.push(Step::EndLoad)?;
+            self.push(Step::Jump(done))?;
+            self.place(row);
+        }
+        self.load_written(returned).map(|()| next)
+    }
+
+    pub fn change(&mut self, input: Node, change: Change, done: Label) -> Result<Label> {
+        let Change { target, action, recheck, returned } = change;
+        let (next, changed) = (self.open(input, done)?, self.label());
+        let target = Box::new(target);
+        let first = self.lower_action(action.clone())?;
+        self.push(Step::Change {
+            target: target.clone(),
+            action: first,
+            locked: false,
+            changed,
+            next,
+        })?;
+        self.recheck(recheck, next)?;
+        if !matches!(action, Action::Lock) {
+            let action = self.lower_action(action)?;
+            self.push(Step::Change { target, action, locked: true, changed, next })?;
+        }
+        self.place(changed);
+        self.load_written(returned).map(|()| next)
+    }
+
+    fn lower_action(&mut self, mut action: Action) -> Result<Action> {
+        if let Action::Update { values, .. } = &mut action {
+            values.iter_mut().flatten().try_for_each(|value| self.lower_in_place(value))?;
+        }
+        Ok(action)
+    }
+
+    fn recheck(&mut self, checks: Vec<Check>, failed: Label) -> Result<()> {
+        for check in checks {
+            match check {
+                Check::Holds(condition) => self.jump_unless(condition, failed)?,
+                Check::OrNull(checks, slots) => {
+                    let (unmatched, matched) = (self.label(), self.label());
+                    self.recheck(checks, unmatched)?;
+                    self.push(Step::Jump(matched))?;
+                    self.place(unmatched);
+                    self.push(Step::SetNull(slots))?;
+                    self.place(matched);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn load_written(&mut self, loads: Vec<Load>) -> Result<()> {
+        if loads.is_empty() { Ok(()) } else { self.push(Step::LoadWritten(loads)) }
+    }
+}

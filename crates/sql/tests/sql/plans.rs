@@ -1,0 +1,118 @@
+//! What the planner chooses, as `EXPLAIN` shows it.
+
+use quietline_sql::Context;
+
+use crate::client::{Client, engine};
+
+const SCHEMA: &str = "
+    CREATE TABLE orders (shop int, id int, customer int, note text, PRIMARY KEY (shop, id));
+    CREATE TABLE customers (id int PRIMARY KEY, name text, city text, age int);
+    CREATE TABLE log (customer int, city text)";
+
+/// The lines of a plan, with a `>` for each level.
+fn plan(client: &mut Client, sql: &str) -> String {
+    let line = |line: &String| {
+        let line = line.trim_matches('"').replace('·', " ");
+        let text = line.trim_start_matches([' ', '-', '>']);
+        format!("{}{text}", ">".repeat((line.len() - text.len()) / 6))
+    };
+    client.run(&format!("EXPLAIN {sql}")).iter().map(line).collect::<Vec<_>>().join(" ")
+}
+
+fn check(schema: &str, cases: &[(&str, &str)]) {
+    let mut client = Client::new();
+    client.run(schema);
+    let plans = cases.iter().map(|(sql, expected)| (sql, plan(&mut client, sql), expected));
+    let wrong: Vec<_> = plans
+        .filter(|(_, plan, expected)| plan != *expected)
+        .map(|(sql, plan, _)| format!("{sql}\n    {plan}"))
+        .collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn the_primary_key_gives_ranges_and_order() {
+    check(
+        SCHEMA,
+        &[
+            (
+                "SELECT * FROM orders WHERE id = 2 AND shop = 1",
+                "Index Scan using orders_pkey on orders (shop = ? AND id = ?)",
+            ),
+            ("SELECT * FROM orders WHERE id = 2", "Filter (id) >Seq Scan on orders"),
+            (
+                "SELECT * FROM orders WHERE shop = 1 ORDER BY id DESC LIMIT 1",
+                "Limit >Index Scan Backward using orders_pkey on orders (shop = ?)",
+            ),
+            (
+                "SELECT * FROM orders WHERE id IN (1, 2, 3) AND shop IN (1, 2) ORDER BY shop, id",
+                "Index Scan using orders_pkey on orders (6 ranges: shop = ? AND id = ?)",
+            ),
+            (
+                "SELECT * FROM orders WHERE (shop, id) > (1, 5) ORDER BY shop, id LIMIT 9",
+                "Limit >Index Scan using orders_pkey on orders (2 ranges: shop > ? OR shop = ? AND id > ?)",
+            ),
+            (
+                "SELECT max(id) FROM orders WHERE shop = 1",
+                "Aggregate >Limit >>Index Scan Backward using orders_pkey on orders (shop = ? AND id IS NOT NULL)",
+            ),
+            (
+                "SELECT shop, count(*) FROM orders GROUP BY shop ORDER BY shop",
+                "GroupAggregate (shop) >Seq Scan on orders",
+            ),
+            (
+                "SELECT DISTINCT note FROM orders ORDER BY note",
+                "Unique >Sort (note) >>Seq Scan on orders",
+            ),
+            (
+                "WITH c AS (SELECT id, age + 1 FROM customers) SELECT * FROM c WHERE id = 1",
+                "Filter >Index Scan using customers_pkey on customers (id = ?)",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn joins_follow_their_conditions() {
+    check(
+        SCHEMA,
+        &[
+            (
+                "SELECT 1 FROM customers c, log l, orders o WHERE l.city = c.city AND c.id = o.customer AND o.shop = 1",
+                "Hash Join >Nested Loop >>Index Scan using orders_pkey on orders o (shop = ?) >>Index Scan using customers_pkey on customers c (id = ?) >Hash (city) >>Seq Scan on log l",
+            ),
+            (
+                "SELECT 1 FROM customers c LEFT JOIN log l USING (city)",
+                "Hash Left Join >Seq Scan on customers c >Hash (city) >>Seq Scan on log l",
+            ),
+            (
+                "SELECT 1 FROM log LEFT JOIN customers c ON c.id = customer",
+                "Nested Loop Left Join >Seq Scan on log >Index Scan using customers_pkey on customers c (id = ?)",
+            ),
+            (
+                "DELETE FROM customers WHERE id IN (SELECT customer FROM log)",
+                "Delete on customers >Nested Loop >>Unique >>>Sort (customer) >>>>Seq Scan on log >>Index Scan using customers_pkey on customers (id = ?)",
+            ),
+            (
+                "SELECT 1 FROM customers c WHERE EXISTS (SELECT FROM log WHERE city = c.city)",
+                "Filter (city) >Seq Scan on customers c SubPlan >Hash (city) >>Seq Scan on log",
+            ),
+        ],
+    );
+}
+
+#[test]
+fn only_analyze_runs_the_statement_and_counts_its_rows() {
+    let mut client = Client::connect(&Context::new(&engine()));
+    client.run(SCHEMA);
+    client.run("INSERT INTO customers SELECT n, 'x' FROM generate_series(1, 10) n");
+    let delete = "DELETE FROM customers WHERE id > 2 AND id % 2 = 0";
+    assert_eq!(client.try_run(&format!("EXPLAIN {delete}")).unwrap().events, ["EXPLAIN"]);
+    let analyzed = plan(&mut client, &format!("ANALYZE {delete}"));
+    let counts = "Delete on customers (actual rows=4.00 loops=1) >Filter (id) (actual rows=4.00 loops=1) \
+        >>Index Scan using customers_pkey on customers (id > ?) (actual rows=8.00 loops=1) Execution Time: ";
+    assert!(analyzed.starts_with(counts), "{analyzed}");
+    assert_eq!(client.run("SELECT count(*) FROM customers"), ["6"]);
+    assert_eq!(client.fails("EXPLAIN (FORMAT JSON) SELECT 1"), "0A000");
+    assert_eq!(client.fails("EXPLAIN BEGIN"), "42601");
+}
