@@ -34,7 +34,7 @@ impl Engine {
         Ok(Self {
             catalog: Arc::new(catalog),
             row_ids: Arc::new(row_ids),
-            workers: Arc::new(Workers::new()?),
+            workers: Arc::new(Workers::new(budget.statements())?),
             caches: Arc::new(Caches::new(&work)),
             work,
         })

@@ -17,9 +17,12 @@ use quietline_sync::{Latch, Signal};
 
 use crate::error::{Result, error};
 
-/// Beyond this many, jobs take turns. Most of a job's time can be spent blocked on the disk, so
-/// this is not tied to the number of cores.
-const MAX_THREADS: usize = 256;
+/// There can be a thread for each so many bytes of the statements' memory, within these bounds.
+/// Beyond that, jobs take turns. Most of a job's time can be spent blocked on the disk, so this is
+/// not tied to the number of cores, but a thread's stack and heap come to about a megabyte.
+const BYTES_PER_THREAD: usize = 1 << 20;
+const LEAST_THREADS: usize = 8;
+const MOST_THREADS: usize = 256;
 
 /// The handle of a running job. Awaiting it gives the job's result.
 pub(crate) type Job<T> = async_task::Task<T>;
@@ -35,14 +38,16 @@ struct State {
     idle: Vec<Arc<Signal>>,
     threads: Vec<JoinHandle<()>>,
     started: usize,
+    most: usize,
     /// The jobs that exist. The threads end when there are none, and the pool is closed.
     jobs: usize,
     closed: bool,
 }
 
 impl Workers {
-    pub fn new() -> Result<Self> {
-        let pool = Arc::new(Pool(Latch::new(State::default())));
+    pub fn new(memory: usize) -> Result<Self> {
+        let most = (memory / BYTES_PER_THREAD).clamp(LEAST_THREADS, MOST_THREADS);
+        let pool = Arc::new(Pool(Latch::new(State { most, ..State::default() })));
         pool.start_thread(&mut pool.0.write())
             .map_err(|cause| error!(OUT_OF_MEMORY, "could not start a thread: {cause}"))?;
         Ok(Self(pool))
@@ -137,7 +142,7 @@ impl Pool {
         if let Some(signal) = state.idle.pop() {
             drop(state);
             signal.raise();
-        } else if state.started < MAX_THREADS {
+        } else if state.started < state.most {
             // If no more threads can be had, the poll waits for one of those that there are.
             let _ = self.start_thread(&mut state);
         }
@@ -179,7 +184,7 @@ mod tests {
 
     #[test]
     fn jobs_that_block_do_not_wait_for_one_another() {
-        let (workers, all) = (Workers::new().unwrap(), Arc::new(Barrier::new(8)));
+        let (workers, all) = (Workers::new(0).unwrap(), Arc::new(Barrier::new(8)));
         for _ in 0..50 {
             let meet = |all: Arc<Barrier>| workers.spawn(async move { all.wait().is_leader() });
             let jobs: Vec<_> = std::iter::repeat_n(all.clone(), 8).map(meet).collect();
@@ -188,8 +193,17 @@ mod tests {
     }
 
     #[test]
+    fn a_small_budget_has_few_threads() {
+        let workers = Workers::new(0).unwrap();
+        let nap = || async { std::thread::sleep(std::time::Duration::from_millis(2)) };
+        let jobs: Vec<_> = (0..100).map(|_| workers.spawn(nap())).collect();
+        jobs.into_iter().for_each(block_on);
+        assert!(workers.0.0.read().started <= LEAST_THREADS);
+    }
+
+    #[test]
     fn joining_waits_until_cancelled_jobs_have_let_go() {
-        let (workers, owned) = (Workers::new().unwrap(), Arc::new(()));
+        let (workers, owned) = (Workers::new(0).unwrap(), Arc::new(()));
         for held in std::iter::repeat_n(owned.clone(), 1000) {
             drop(workers.spawn(async move { (pending::<()>().await, held) }));
         }
