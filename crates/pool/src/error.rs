@@ -47,6 +47,9 @@ pub enum Error {
         /// How the damage showed.
         damage: Damage,
     },
+    /// The last block of file `u32::MAX` was asked for. Its name stands for no page.
+    #[error("the last block of the last file is reserved, and cannot be used")]
+    Reserved,
     /// Guards hold every frame.
     #[error("all {frames} frames of the buffer pool are in use")]
     Exhausted {

@@ -28,6 +28,9 @@ struct Directory {
     path: PathBuf,
     page_size: usize,
     files: Latch<BTreeMap<FileId, Arc<File>>>,
+    /// Held shared while a file is opened, and exclusively while one is removed. Otherwise a removed
+    /// file could stay in `files`, and take the writes that are meant for the next of its name.
+    names: Latch<()>,
     /// Held while syncing. It holds whether a sync has failed.
     syncing: Latch<bool>,
     _lock: File,
@@ -45,7 +48,8 @@ impl FileStorage {
         let lock = label(&path, page_size).map_err(|error| naming(&path, &error))?;
         let files = Latch::named("storage files", BTreeMap::new());
         let syncing = Latch::named("storage sync", false);
-        Ok(FileStorage(Arc::new(Directory { path, page_size, files, syncing, _lock: lock })))
+        let names = Latch::named("storage names", ());
+        Ok(FileStorage(Arc::new(Directory { path, page_size, files, names, syncing, _lock: lock })))
     }
 
     /// The number of blocks up to the last one written to the file: none if it is absent.
@@ -64,8 +68,11 @@ impl FileStorage {
     /// # Errors
     /// A failure of the file system.
     pub fn remove(&self, file: FileId) -> io::Result<()> {
+        let no_opening = self.0.names.write();
         let _closed_last = self.0.files.write().remove(&file);
-        match fs::remove_file(self.path_of(file)) {
+        let removed = fs::remove_file(self.path_of(file));
+        drop(no_opening);
+        match removed {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             outcome => outcome,
         }
@@ -84,7 +91,7 @@ impl FileStorage {
         if let Some(file) = self.0.files.read().get(&id) {
             return Ok(Arc::clone(file));
         }
-        let path = self.path_of(id);
+        let (path, _no_removal) = (self.path_of(id), self.0.names.read());
         let file = Arc::new(open(&path, create).map_err(|error| naming(&path, &error))?);
         Ok(Arc::clone(self.0.files.write().entry(id).or_insert(file)))
     }

@@ -44,6 +44,8 @@ pub(crate) struct Frames {
     /// The frames that the clock has handed out, over all of its turns.
     pub(crate) hand: Padded<AtomicU64>,
     pub(crate) write_ahead: WriteAhead,
+    /// The calls of [`Frames::discard_all`] so far.
+    pub(crate) sweeps: Padded<AtomicU64>,
 }
 
 /// A frame under its exclusive latch, whatever its state.
@@ -80,6 +82,7 @@ impl Frames {
             free: Padded::new(FreeList::new(&descriptors)),
             hand: Padded::default(),
             write_ahead: WriteAhead::default(),
+            sweeps: Padded::default(),
             descriptors,
         })
     }
@@ -146,12 +149,11 @@ impl Frames {
         }
     }
 
-    /// Gives a claimed frame to `page`, or frees it if another frame has that page already.
+    /// Gives a claimed frame to `page`, or frees it if that page is reserved or has a frame already.
     pub(crate) fn map<'a>(&'a self, held: Held<'a>, page: PageId) -> Option<Held<'a>> {
-        assert!(page != PageId::NONE, "the last block of file u32::MAX is reserved");
         let descriptor = self.descriptor(held.frame);
         descriptor.set_page(page);
-        if self.table.insert(&self.descriptors, held.frame) {
+        if page != PageId::NONE && self.table.insert(&self.descriptors, held.frame) {
             descriptor.touch();
             return Some(held);
         }

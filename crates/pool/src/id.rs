@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-/// The number of a file of pages. `u32::MAX` is reserved.
+/// The number of a file of pages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FileId(pub u32);
 
-/// The name of a page: its file, and its block in that file.
+/// The name of a page: its file, and its block in that file. The highest of all names is
+/// [reserved](crate::Error::Reserved).
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PageId(pub(crate) u64);
 

@@ -77,7 +77,7 @@ impl IoThreads {
 
     /// Starts work that can be left undone, and says whether it did.
     pub(crate) fn offer(&self, work: impl FnOnce() + Send + Sync + 'static) -> bool {
-        self.most > 0 && self.submit(Box::new(work), MAX_BACKLOG * self.most).is_ok()
+        self.most > 0 && self.submit(Box::new(work), self.most.saturating_mul(MAX_BACKLOG)).is_ok()
     }
 
     fn submit(&self, job: Job, longest_queue: usize) -> io::Result<()> {

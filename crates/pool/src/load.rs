@@ -3,7 +3,8 @@
 //! A frame enters the page table, exclusively latched, before storage is read. So a second thread
 //! that misses the same page finds it there, and no stale read can overtake a newer write-back.
 
-use quietline_sync::atomic::Ordering::Relaxed;
+use quietline_sync::atomic::Ordering::{Relaxed, SeqCst};
+use quietline_sync::atomic::fence;
 
 use crate::bounce::Bounce;
 use crate::frames::{Frames, Held};
@@ -20,6 +21,7 @@ pub(crate) enum Reach {
 impl Frames {
     /// Returns once `page` has been in the pool, at some moment since the call.
     pub(crate) fn load(&self, page: PageId) -> Result<(), Error> {
+        refuse_reserved(page)?;
         while self.visit(page, true).is_err() {
             let mut run = Run::<1>::new(self, page);
             if run.extend(self.claim()?) {
@@ -40,13 +42,21 @@ impl Frames {
 
     /// Loads those of up to [`MAX_RUN`] adjacent pages that are absent, as far as there are clean
     /// frames for them. Returns `false` if one is out of `reach`. Failures are left for a load to report.
-    pub(crate) fn prefetch(&self, mut pages: &[PageId], reach: Reach) -> bool {
+    ///
+    /// It gives up if the count of `sweeps` has changed since the pages were asked for, since they may
+    /// be those of a file that is being removed.
+    pub(crate) fn prefetch(&self, mut pages: &[PageId], reach: Reach, sweeps: u64) -> bool {
         while let Some(&first) = pages.first() {
             let mut run = Run::<MAX_RUN>::new(self, first);
             let admit = |&&page: &&PageId| {
                 self.find(page).is_none() && self.claim_clean().is_some_and(|held| run.extend(held))
             };
             let len = pages.iter().take_while(admit).count();
+            // Pairs with the fence in `discard_all`: it sees these frames, or this sees its count.
+            fence(SeqCst);
+            if self.sweeps.load(Relaxed) != sweeps {
+                break;
+            }
             match (len > 0).then(|| run.fill(reach)) {
                 Some(Ok(true)) => self.threads.count(Word::Prefetched, len),
                 Some(Ok(false)) => return false,
@@ -59,6 +69,7 @@ impl Frames {
 
     /// Makes `page` a dirty page of zeros, whatever it was.
     pub(crate) fn create(&self, page: PageId) -> Result<Exclusive<'_>, Error> {
+        refuse_reserved(page)?;
         loop {
             if let Some(held) = self.hold(page, true) {
                 return Ok(self.zeroed(held, page));
@@ -80,6 +91,7 @@ impl Frames {
 
     /// Does the waiting that [`Frames::try_create`] has refused to.
     pub(crate) fn make_room(&self, page: PageId) -> Result<(), Error> {
+        refuse_reserved(page)?;
         if self.visit(page, true).is_err() {
             self.release(self.claim()?);
         }
@@ -92,6 +104,10 @@ impl Frames {
         descriptor.begin_tenure();
         guard
     }
+}
+
+fn refuse_reserved(page: PageId) -> Result<(), Error> {
+    if page == PageId::NONE { Err(Error::Reserved) } else { Ok(()) }
 }
 
 /// The frames of adjacent pages that are about to be read. It unmaps those whose read failed,

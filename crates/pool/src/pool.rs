@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use quietline_sync::RegionInfo;
+use quietline_sync::atomic::Ordering::Relaxed;
 
 use crate::frames::Frames;
 use crate::io_threads::IoThreads;
@@ -157,7 +158,7 @@ impl Pool {
     /// Reads the page, unless it is in the pool. While transfers tie up every frame, this waits.
     ///
     /// # Errors
-    /// [`Error::Read`] or [`Error::Damaged`] for this page; [`Error::Write`] or
+    /// [`Error::Read`], [`Error::Damaged`] or [`Error::Reserved`] for this page; [`Error::Write`] or
     /// [`Error::Exhausted`] if no frame could be freed for it.
     pub fn load(&self, page: PageId) -> Result<(), Error> {
         self.claiming(|frames| frames.load(page))
@@ -190,10 +191,13 @@ impl Pool {
         absent.sort_unstable();
         absent.dedup();
         let stretches = absent.chunk_by(|page, &next| page.offset(1) == Some(next));
+        let sweeps = self.frames.sweeps.load(Relaxed);
         for run in stretches.flat_map(|stretch| stretch.chunks(MAX_RUN)) {
-            if !self.claiming(|frames| frames.prefetch(run, Reach::Cache)) {
+            if !self.claiming(|frames| frames.prefetch(run, Reach::Cache, sweeps)) {
                 let run = run.to_vec();
-                self.offer_io_thread(move |frames| _ = frames.prefetch(&run, Reach::Device));
+                self.offer_io_thread(move |frames| {
+                    _ = frames.prefetch(&run, Reach::Device, sweeps)
+                });
             }
         }
     }
@@ -201,7 +205,7 @@ impl Pool {
     /// Makes `page` a dirty page of zeros without reading it. May write another page to make room.
     ///
     /// # Errors
-    /// [`Error::Write`] or [`Error::Exhausted`] if no frame could be freed for it.
+    /// [`Error::Reserved`]; [`Error::Write`] or [`Error::Exhausted`] if no frame could be freed for it.
     pub fn create(&self, page: PageId) -> Result<Exclusive<'_>, Error> {
         self.claiming(|frames| frames.create(page))
     }
@@ -216,7 +220,7 @@ impl Pool {
     /// under way, or frees a frame, writing a page if it must.
     ///
     /// # Errors
-    /// [`Error::Write`] or [`Error::Exhausted`].
+    /// As for [`create`](Pool::create).
     pub fn make_room(&self, page: PageId) -> Result<(), Error> {
         self.claiming(|frames| frames.make_room(page))
     }
@@ -299,12 +303,10 @@ impl Pool {
         self.frames.discard(page);
     }
 
-    /// [Discards](Pool::discard) every page that is `chosen`.
+    /// [Discards](Pool::discard) every page that is `chosen`. No earlier [`prefetch`](Pool::prefetch)
+    /// brings one back, so their file can then be removed or replaced.
     pub fn discard_all(&self, chosen: impl Fn(PageId) -> bool) {
-        self.frames
-            .mapped()
-            .filter(|&(_, page)| chosen(page))
-            .for_each(|(_, page)| self.discard(page));
+        self.frames.discard_all(chosen);
     }
 }
 

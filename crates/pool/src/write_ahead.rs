@@ -69,11 +69,20 @@ impl WriteAhead {
     }
 }
 
+/// Ends the writer's duty even if storage or the log's hook panics, so that it can be called again.
+struct Duty<'a>(&'a WriteAhead);
+
+impl Drop for Duty<'_> {
+    fn drop(&mut self) {
+        self.0.sleep();
+    }
+}
+
 impl Frames {
     /// The writer's job on an I/O thread. Whoever needs a frame that it failed to clean hears why.
     pub(crate) fn run_writer(&self) {
+        let _duty = Duty(&self.write_ahead);
         let _ = self.write_stretch();
-        self.write_ahead.sleep();
     }
 
     /// Takes a step for a writer that is behind. An I/O thread that has been woken for one frame does

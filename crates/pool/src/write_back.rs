@@ -3,7 +3,8 @@
 //! Adjacent pages go in one write. A writer may wait for the latches of its run's first page, while
 //! it holds none. For each further page it only tries, so writers cannot deadlock over their runs.
 
-use quietline_sync::atomic::Ordering::Relaxed;
+use quietline_sync::atomic::Ordering::{Relaxed, SeqCst};
+use quietline_sync::atomic::fence;
 use quietline_sync::{LatchWriteGuard, VersionReadGuard};
 
 use crate::bounce::Bounce;
@@ -111,7 +112,15 @@ impl Frames {
         }
     }
 
-    pub(crate) fn mapped(&self) -> impl Iterator<Item = (FrameId, PageId)> {
+    /// Forgets the chosen pages, and calls off the prefetches that have no frames yet.
+    pub(crate) fn discard_all(&self, chosen: impl Fn(PageId) -> bool) {
+        self.sweeps.fetch_add(1, Relaxed);
+        // Pairs with the fence in `prefetch`.
+        fence(SeqCst);
+        self.mapped().filter(|&(_, page)| chosen(page)).for_each(|(_, page)| self.discard(page));
+    }
+
+    fn mapped(&self) -> impl Iterator<Item = (FrameId, PageId)> {
         let frames = self.descriptors.iter().zip(0..);
         frames
             .map(|(descriptor, index)| (FrameId(index), descriptor.page()))

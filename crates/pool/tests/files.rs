@@ -3,7 +3,9 @@
 
 use std::io::ErrorKind;
 
-use quietline_pool::{Error, FileId, FileStorage, HEADER_LEN, Options, PageId};
+use quietline_pool::{Error, FileId, FileStorage, HEADER_LEN, Options, PageId, Storage};
+use quietline_sync::atomic::AtomicBool;
+use quietline_sync::atomic::Ordering::Relaxed;
 use quietline_sync::block_on;
 
 fn pages() -> impl Iterator<Item = PageId> {
@@ -74,4 +76,27 @@ fn pages_that_were_never_written_or_were_removed_are_errors() {
     storage.remove(file).unwrap();
     assert_eq!(storage.blocks(file).unwrap(), 0);
     assert!(matches!(pool.load(page(2)), Err(Error::Read { .. })));
+}
+
+#[test]
+fn a_read_that_races_with_a_removal_does_not_send_later_writes_to_the_removed_file() {
+    let directory = tempfile::tempdir().unwrap();
+    let (storage, done) = (FileStorage::open(&directory, 4096).unwrap(), AtomicBool::new(false));
+    let page = PageId::new(FileId(1), 0);
+    let write_arrives = |_| {
+        storage.remove(page.file()).is_ok()
+            && storage.write(page, &[1; 4096]).is_ok()
+            && storage.blocks(page.file()).is_ok_and(|blocks| blocks == 1)
+    };
+    let all_arrive = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Relaxed) {
+                let _ = storage.read(page, &mut [0; 4096]);
+            }
+        });
+        let all_arrive = (0..2000).all(write_arrives);
+        done.store(true, Relaxed);
+        all_arrive
+    });
+    assert!(all_arrive);
 }

@@ -6,7 +6,9 @@ mod support;
 use std::task::{Context, Waker};
 use std::thread;
 
-use quietline_pool::{Error, Lsn, MAX_RUN, Pool, Ring};
+use quietline_pool::{Error, FileId, Lsn, MAX_RUN, PageId, Pool, Ring};
+use quietline_sync::atomic::AtomicBool;
+use quietline_sync::atomic::Ordering::Relaxed;
 use quietline_sync::block_on;
 use support::{Shelf, eventually, id};
 
@@ -228,4 +230,52 @@ fn statistics_add_up_over_threads_that_have_ended() {
     }
     let found = pool.statistics();
     assert_eq!([found.hits, found.misses, found.pages_read, found.evictions], [24, 24, 24, 20]);
+}
+
+#[test]
+fn the_background_writer_starts_again_after_a_panic() {
+    let (shelf, panicked) = (Shelf::with_pages(SIZE, 0), AtomicBool::new(false));
+    let caller = thread::current().id();
+    let options = shelf.options(256).io_threads(2).before_write(move |_| {
+        let first_in_background = thread::current().id() != caller && !panicked.swap(true, Relaxed);
+        assert!(!first_in_background, "a planted panic");
+        Ok(())
+    });
+    let pool = options.build(shelf).unwrap();
+    eventually("it writes", || {
+        churn(&pool, || {});
+        pool.statistics().written_ahead > 0
+    });
+}
+
+#[test]
+fn a_prefetch_that_is_still_queued_does_not_undo_a_discard() {
+    let (pool, shelf) = pool(100, 256, 1);
+    let slow_device = shelf.gate.write().unwrap();
+    pool.prefetch([id(0), id(50)]);
+    eventually("the only thread is busy", || shelf.state().waiting == 1);
+    pool.discard_all(|page| page == id(50));
+    drop(slow_device);
+    block_on(pool.offload(|| ())).unwrap();
+    assert!(pool.contains(id(0)) && !pool.contains(id(50)));
+}
+
+#[test]
+fn the_reserved_page_is_refused_and_costs_no_frame() {
+    let (pool, _) = pool(1, 1, usize::MAX);
+    let reserved = PageId::new(FileId(u32::MAX), u32::MAX);
+    assert!(pool.optimistic(reserved).is_err() && pool.try_create(reserved).is_none());
+    pool.prefetch([reserved]);
+    for outcome in [
+        pool.load(reserved),
+        block_on(pool.load_async(reserved)),
+        pool.create(reserved).map(drop),
+        pool.make_room(reserved),
+    ] {
+        assert!(matches!(outcome, Err(Error::Reserved)), "{outcome:?}");
+    }
+    pool.discard(reserved);
+    pool.flush_page(reserved).unwrap();
+    pool.prefetch([id(0)]);
+    pool.load(id(0)).unwrap();
 }
