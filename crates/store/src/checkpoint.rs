@@ -15,7 +15,7 @@ use quietline_sync::atomic::Ordering::Relaxed;
 use quietline_sync::{Latch, LatchWriteGuard, Padded, Signal, block_on};
 
 use crate::Result;
-use crate::control::Control;
+use crate::control::{Control, Copies};
 use crate::engine::Engine;
 use crate::mvcc::TxId;
 use crate::mvcc::commit_table::Status;
@@ -121,6 +121,8 @@ impl Engine {
         // Whatever made an id look ended, or let an undo page go, must be durable first.
         log.flush_now(log.tail())?;
 
+        let disk = &*self.pages.files.disk;
+        let copies = Copies::open(disk, state.first_copy)?;
         state.sequence += 1;
         let next_file = self.pages.files.next_number();
         let control = Control {
@@ -134,7 +136,7 @@ impl Engine {
         };
         // After a failure it is unknown which copy is whole, so neither may be overwritten again.
         control
-            .write(&*self.pages.files.disk, state.first_copy, log.segments.max_total)
+            .write(disk, copies, log.segments.max_total)
             .map_err(|error| log.health.stop(error))?;
         log.recycle(redo)?;
         log.health.progress.notify(0);

@@ -4,9 +4,11 @@
 //! and damage to either is repaired from the other. After the file's header come little-endian
 //! words: a CRC-32C of the rest, the length of the rest, and then the fields in the order below.
 
+use std::sync::Arc;
+
 use quietline_pool::Lsn;
 
-use crate::disk::{Disk, FORMAT, Name};
+use crate::disk::{Disk, FORMAT, File, Name};
 use crate::error::During;
 use crate::fields::Fields;
 use crate::mvcc::TxId;
@@ -34,6 +36,20 @@ pub(crate) struct Control {
     pub(crate) undo: Blocks,
 }
 
+/// The two files in the order of their writing, each opened unless it is absent.
+pub(crate) struct Copies([(Name, Option<Arc<dyn File>>); 2]);
+
+impl Copies {
+    /// `first` must not be the only whole one. This changes nothing, so it may fail and be tried again.
+    pub(crate) fn open(disk: &dyn Disk, first: u8) -> Result<Copies> {
+        let open = |name: Name| match disk.open(&name.to_string()) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok((name, None)),
+            opened => opened.during("open", name).map(|file| (name, Some(file))),
+        };
+        Ok(Copies([open(Name::Control(first))?, open(Name::Control(1 - first))?]))
+    }
+}
+
 impl Control {
     /// The newest whole copy, made durable, and the number of the other one.
     pub(crate) fn read(disk: &dyn Disk) -> Result<Option<(Control, u8)>> {
@@ -59,11 +75,11 @@ impl Control {
         }
     }
 
-    /// Writes both copies, starting with `first`, which must not be the only whole one.
+    /// Writes both copies, one after the other.
     ///
     /// A rollback on a full disk may need the next checkpoint, so the files get room for it now. Undo
     /// is logged, and so grows by less than `max_log` until then.
-    pub(crate) fn write(&self, disk: &dyn Disk, first: u8, max_log: u64) -> Result<()> {
+    pub(crate) fn write(&self, disk: &dyn Disk, copies: Copies, max_log: u64) -> Result<()> {
         let mut words =
             vec![self.sequence, self.epoch, self.redo.0, self.next_id.0, self.next_file.into()];
         words.push(self.running.len() as u64);
@@ -73,13 +89,11 @@ impl Control {
         let body: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();
         let frame = [crc_fast::crc32_iscsi(&body).into(), body.len() as u64].map(u64::to_le_bytes);
 
-        for name in [first, 1 - first].map(Name::Control) {
+        for (name, file) in copies.0 {
             let bytes = [&name.header()[..], frame.as_flattened(), &body].concat();
-            let (file, created) = match disk.open(&name.to_string()) {
-                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                    (disk.create_file(name)?, true)
-                }
-                opened => (opened.during("open", name)?, false),
+            let (file, created) = match file {
+                Some(file) => (file, false),
+                None => (disk.create_file(name)?, true),
             };
             let _ = file.extend(
                 bytes.len() as u64

@@ -2,7 +2,7 @@
 
 use quietline_pool::Lsn;
 
-use crate::control::Control;
+use crate::control::{Control, Copies};
 use crate::disk::{BLOCK, Disk, Name};
 use crate::error::During;
 use crate::files::{DIRECTORY, UNDO};
@@ -39,6 +39,6 @@ pub(super) fn create(disk: &dyn Disk) -> Result<Control> {
         running: Vec::new(),
         undo: Blocks::default(),
     };
-    control.write(disk, 0, 0)?;
+    control.write(disk, Copies::open(disk, 0)?, 0)?;
     Ok(control)
 }

@@ -129,3 +129,25 @@ fn a_crowd_of_writers_on_a_full_disk_never_stops_the_store() {
     };
     std::thread::scope(|scope| (0..32).for_each(|first| _ = scope.spawn(move || write(first))));
 }
+
+/// As when the process has run out of file descriptors.
+#[test]
+fn a_control_file_that_cannot_be_opened_fails_only_its_checkpoint() {
+    let mut refused_openings = 0;
+    for calls in 1.. {
+        let disk = FaultyDisk::default();
+        let (db, table) = open(&disk).unwrap();
+        disk.plan(Some(Fault::Error), calls);
+        let outcome = db.checkpoint();
+        disk.plan(None, 0);
+        if outcome.is_err_and(|error| error.to_string().contains("cannot open control")) {
+            db.transact(|tx| tx.put(&table, &1, &value(1))).unwrap();
+            db.checkpoint().unwrap();
+            refused_openings += 1;
+        }
+        if refused_openings == 2 {
+            break;
+        }
+        assert!(calls < 100, "{refused_openings} control files were opened");
+    }
+}
