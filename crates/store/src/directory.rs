@@ -14,7 +14,7 @@ use crate::buffer::Buffer;
 use crate::engine::Engine;
 use crate::fields::Fields;
 use crate::files::DIRECTORY;
-use crate::mvcc::view::View;
+use crate::mvcc::view::{Target, View};
 use crate::wait::Mode;
 use crate::{Error, Result};
 
@@ -50,7 +50,8 @@ impl Listing {
         mode: Mode,
     ) -> Result<Option<Listing>> {
         let mut bytes = Buffer::new();
-        let found = view.get(engine, DIRECTORY, name.as_bytes(), &mut bytes, mode).await?;
+        let target = Target { bytes: &mut bytes, limit: usize::MAX };
+        let found = view.get(engine, DIRECTORY, name.as_bytes(), target, mode).await?;
         found.then(|| Listing::parse(&bytes)).transpose()
     }
 }

@@ -1,5 +1,7 @@
 //! The parts of an open store, and the two waits that most of them share.
 
+use std::sync::Arc;
+
 use quietline_pool::{FileId, Lsn};
 use quietline_sync::Padded;
 use quietline_sync::atomic::AtomicU64;
@@ -33,7 +35,10 @@ pub(crate) struct Engine {
     pub(crate) checkpointer: Checkpointer,
     pub(crate) room: Padded<Room>,
     pub(crate) schema_version: Padded<AtomicU64>,
+    /// Numbers the scratch files.
     pub(crate) scratch_files: Padded<AtomicU64>,
+    /// Each scratch file holds a clone until it is closed.
+    pub(crate) open_scratch_files: Arc<()>,
     /// A random number that tells this store's table handles from any other's.
     pub(crate) identity: u64,
 }

@@ -34,6 +34,12 @@ pub enum Error {
         /// Its length.
         len: usize,
     },
+    /// A read met a value that is longer than [its limit](crate::Snapshot::set_value_limit).
+    #[error("a value of {len} bytes is longer than this read allows")]
+    OverValueLimit {
+        /// Its length.
+        len: usize,
+    },
     /// A table's name is longer than [`MAX_NAME_LEN`].
     #[error("a table name of {len} bytes is over the limit of {MAX_NAME_LEN}")]
     NameTooLong {

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::buffer::Buffer;
 use crate::engine::Engine;
 use crate::mvcc::row::Row;
-use crate::mvcc::view::View;
+use crate::mvcc::view::{Target, View};
 use crate::stream::{Streak, Stream};
 use crate::tree::{Cursor, Direction, Span, Tree, part};
 use crate::wait::{Mode, Pace, Stall};
@@ -14,6 +14,7 @@ use crate::wait::{Mode, Pace, Stall};
 pub(crate) struct Scan {
     pub(crate) file: FileId,
     pub(crate) cursor: Cursor,
+    pub(crate) value_limit: usize,
     /// Where in the cursor's leaf the current value is, unless it is in `elsewhere`.
     in_leaf: Option<(usize, usize)>,
     elsewhere: Buffer,
@@ -28,6 +29,7 @@ impl Scan {
         Scan {
             file,
             cursor: Cursor::new(span),
+            value_limit: usize::MAX,
             in_leaf: None,
             elsewhere: Buffer::new(),
             pace: Pace::new(),
@@ -77,7 +79,8 @@ impl Scan {
                 continue;
             };
             let newest = Row::read_with(self.cursor.leaf(), slot.offset(), &mut self.elsewhere);
-            let (value, stream) = (&mut self.elsewhere, &mut self.stream);
+            let value = Target { bytes: &mut self.elsewhere, limit: self.value_limit };
+            let stream = &mut self.stream;
             let exists = view.resolve(engine, self.file, newest, value, stream, mode).await?;
             self.cursor.pass(direction);
             if exists {

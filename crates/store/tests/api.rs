@@ -261,3 +261,38 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_value_over_a_readers_limit_takes_no_memory_and_can_be_read_again() {
+    const LARGE: usize = 100_000;
+    let db = in_memory();
+    let table = db.table::<u8, Vec<u8>>("t").unwrap();
+    let put = |key, len| db.transact(|tx| tx.put(&table, &key, &vec![key; len])).unwrap();
+    [(1, 100), (2, LARGE), (3, 100)].into_iter().for_each(|(key, len)| put(key, len));
+    let (mut view, mut buffer) = (db.read().unwrap(), Vec::new());
+    // Only the version that the snapshot sees counts.
+    [1, 2].into_iter().for_each(|key| put(key, 2 * LARGE));
+
+    view.set_value_limit(0);
+    let refusal = view.get_ref(&table, &2, &mut buffer).map(drop);
+    assert!(matches!(refusal, Err(Error::OverValueLimit { len: LARGE })), "{refusal:?}");
+    assert!(buffer.capacity() < 8192);
+
+    let mut rows = view.range(&table, ..);
+    assert_eq!(rows.next_ref().unwrap(), Some((1, &[1; 100][..])));
+    assert!(matches!(rows.next_ref(), Err(Error::OverValueLimit { len: LARGE })));
+    rows.set_value_limit(LARGE);
+    assert!(rows.map(Result::unwrap).eq([(2, vec![2; LARGE]), (3, vec![3; 100])]));
+    view.set_value_limit(LARGE);
+    assert!(view.get(&table, &2).unwrap() == Some(vec![2; LARGE]));
+}
+
+#[test]
+fn scratch_files_cannot_take_every_file_descriptor() {
+    let db = in_memory();
+    let mut files: Vec<_> = (0..700).map(|_| db.scratch_file().unwrap()).collect();
+    let refusal = db.scratch_file().unwrap_err().to_string();
+    assert_eq!(refusal, "cannot create a scratch file: 700 are open already, which is the limit");
+    files.pop();
+    db.scratch_file().unwrap();
+}

@@ -180,7 +180,7 @@ impl Database {
     /// Makes a temporary file beside the store's own, for work that outgrows memory.
     ///
     /// # Errors
-    /// A failure of the disk.
+    /// A failure of the disk, or [`Error::Io`] if 700 are open already.
     pub fn scratch_file(&self) -> Result<ScratchFile> {
         ScratchFile::create(Arc::clone(&self.0.0.engine))
     }

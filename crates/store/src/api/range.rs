@@ -62,6 +62,12 @@ impl<K: Key, V: Value> Range<K, V> {
         }
     }
 
+    /// [`Snapshot::set_value_limit`], for the rows still to come.
+    #[inline]
+    pub fn set_value_limit(&mut self, len: usize) {
+        self.scan.iter_mut().for_each(|(snapshot, _)| snapshot.set_value_limit(len));
+    }
+
     /// The next row from the front, borrowed from the iterator, so that nothing is allocated for it.
     ///
     /// # Errors
@@ -119,6 +125,7 @@ impl<K: Key, V: Value> Range<K, V> {
             self.unlocated = None;
         }
         let view = &snapshot.view;
+        scan.value_limit = snapshot.value_limit;
         let found = scan.advance(snapshot.engine(), view, direction, mode).await?;
         if let (Some(reads), Some((whole, bookmarks))) =
             (&snapshot.reads, self.tracked.as_deref_mut())

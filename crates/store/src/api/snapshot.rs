@@ -13,7 +13,7 @@ use crate::encoding::types_of;
 use crate::engine::Engine;
 use crate::files::DIRECTORY;
 use crate::lease::Lease;
-use crate::mvcc::view::View;
+use crate::mvcc::view::{Target, View};
 use crate::serializable::ReadSet;
 use crate::tree::Span;
 use crate::wait::Mode;
@@ -30,6 +30,7 @@ pub struct Snapshot {
     pub(crate) view: View,
     /// Where a serializable transaction's view records what it reads.
     pub(crate) reads: Option<Arc<ReadSet>>,
+    pub(super) value_limit: usize,
 }
 
 super::opaque_debug!(Snapshot);
@@ -37,7 +38,15 @@ super::opaque_debug!(Snapshot);
 impl Snapshot {
     #[inline]
     pub(crate) fn new(lease: Lease, view: View, reads: Option<Arc<ReadSet>>) -> Snapshot {
-        Snapshot { lease, view, reads }
+        Snapshot { lease, view, reads, value_limit: usize::MAX }
+    }
+
+    /// For a caller who budgets its memory: a read of a value longer than `len` fails with
+    /// [`Error::OverValueLimit`] before it allocates, and can be repeated under a higher limit. Values
+    /// that fit in a leaf, which are under 8 KiB, are always read. New ranges inherit the limit.
+    #[inline]
+    pub fn set_value_limit(&mut self, len: usize) {
+        self.value_limit = len;
     }
 
     /// The value of `key`.
@@ -212,7 +221,8 @@ impl Snapshot {
         if let Some(reads) = &self.reads {
             reads.note_key(&self.view, file, key);
         }
-        self.view.get(self.engine(), file, key, value, mode).await
+        let target = Target { bytes: value, limit: self.value_limit };
+        self.view.get(self.engine(), file, key, target, mode).await
     }
 
     fn scan<K: Key, V: Value>(

@@ -6,11 +6,11 @@ use super::TxId;
 use super::marks::Moment;
 use super::row::Row;
 use super::undo::{Undo, UndoPtr};
-use crate::Result;
 use crate::engine::Engine;
 use crate::stream::Stream;
 use crate::tree::Seek;
 use crate::wait::{Attempt, Mode, Pace};
+use crate::{Error, Result};
 
 /// A snapshot, and as much of one transaction's own work as had been done when it was taken.
 /// It is good only while a slot is pinned at or below its `settled`.
@@ -22,6 +22,13 @@ pub(crate) struct View {
     pub(crate) own_writes: u64,
     /// Those writes include the directory of tables.
     pub(crate) own_tables: bool,
+}
+
+/// Where a read puts its value.
+pub(crate) struct Target<'a> {
+    pub(crate) bytes: &'a mut Vec<u8>,
+    /// The longest value that it takes from overflow pages.
+    pub(crate) limit: usize,
 }
 
 impl View {
@@ -55,7 +62,7 @@ impl View {
         engine: &Engine,
         file: FileId,
         mut row: Row,
-        value: &mut Vec<u8>,
+        Target { bytes: value, limit }: Target<'_>,
         stream: &mut Stream,
         mode: Mode,
     ) -> Result<bool> {
@@ -72,6 +79,9 @@ impl View {
             pace.step(mode).await;
         }
         if let Some(overflow) = row.overflow(value) {
+            if overflow.len > limit {
+                return Err(Error::OverValueLimit { len: overflow.len });
+            }
             Box::pin(engine.tree(file).read_overflow(overflow, value, stream, mode)).await?;
         }
         Ok(!row.is(Row::DELETED))
@@ -84,7 +94,7 @@ impl View {
         engine: &Engine,
         file: FileId,
         key: &[u8],
-        value: &mut Vec<u8>,
+        Target { bytes: value, limit }: Target<'_>,
         mode: Mode,
     ) -> Result<bool> {
         let newest = || {
@@ -97,7 +107,8 @@ impl View {
         if row.writer < self.moment.settled && !row.is(Row::OVERFLOW) {
             return Ok(!row.is(Row::DELETED));
         }
-        self.resolve(engine, file, row, value, &mut Stream::default(), mode).await
+        let target = Target { bytes: value, limit };
+        self.resolve(engine, file, row, target, &mut Stream::default(), mode).await
     }
 }
 

@@ -96,6 +96,7 @@ pub(crate) fn open(
         room: Padded::default(),
         schema_version: Padded::default(),
         scratch_files: Padded::default(),
+        open_scratch_files: Arc::default(),
         identity: RandomState::new().hash_one(()),
     };
     // With two segments a checkpoint can always free one. On a full disk, any log will do to open.

@@ -1,5 +1,7 @@
 //! Tables that are larger than the pool, on a disk that may be slow.
 
+use std::pin::pin;
+use std::task::{Context, Waker};
 use std::time::{Duration, Instant};
 
 use quietline_pool::{FileId, PageId};
@@ -157,4 +159,26 @@ fn an_attempt_that_needs_more_pages_than_a_ring_holds_finishes() {
         tx.put(&table, &key(number), &number).unwrap();
     }
     assert!(tx.range(&table, ..).map(|row| row.unwrap().1).eq(0..=255));
+}
+
+#[test]
+fn a_long_scratch_file_is_closed_by_an_io_thread() {
+    let (db, gate) = (in_memory(100, &JOBS[..1]), Arc::new(Latch::new(Gate::default())));
+    let (engine, mut scratch) = (db.engine(), db.scratch_file().unwrap());
+    scratch.append(&vec![0; 2 << 20]).unwrap();
+    gate.write().shut = true;
+    // More than there are threads, so that what follows has to wait.
+    for gate in std::iter::repeat_n(Arc::clone(&gate), 32) {
+        let work = pin!(engine.pages.pool.offload(move || pass(&gate)));
+        assert!(work.poll(&mut Context::from_waker(Waker::noop())).is_pending());
+    }
+    let is_open = || Arc::strong_count(&engine.open_scratch_files) > 1;
+    drop(scratch);
+    assert!(is_open());
+    gate.write().shut = false;
+    let began = Instant::now();
+    while is_open() {
+        assert!(began.elapsed() < PATIENCE, "the file stays open");
+        std::thread::yield_now();
+    }
 }
