@@ -157,7 +157,11 @@ impl Binder<'_> {
                 Some(operand) => {
                     let left = self.expr(operand)?;
                     let (left, ty) = self.settle(left)?;
+                    let is_volatile = left.has_volatile();
                     let left = Operand { form: Form::Typed(left, ty), at: operand.at };
+                    if is_volatile {
+                        return self.switch(left, arms, otherwise);
+                    }
                     let right = self.expr(condition)?;
                     self.comparison(Comparison::Eq, left, right)?
                 }

@@ -124,6 +124,28 @@ impl Binder<'_> {
         Ok((Expr::Call(function, arguments), Kind::Text.into()))
     }
 
+    /// Binds a `CASE` whose subject is volatile, and so cannot be evaluated again for each arm.
+    pub fn switch(
+        &mut self,
+        subject: Operand<'_>,
+        arms: &[(ast::Expr, ast::Expr)],
+        otherwise: Option<&ast::Expr>,
+    ) -> Result<(Expr, Type)> {
+        let null = Operand { form: Form::Null, at: subject.at };
+        let mut results = vec![otherwise.map_or(Ok(null), |result| self.expr(result))?];
+        let mut values = vec![subject];
+        for (value, result) in arms {
+            let value = self.expr(value)?;
+            comparison_kind(Comparison::Eq, &values[0], &value)?;
+            values.push(value);
+            results.push(self.expr(result)?);
+        }
+        let (values, compared) = self.unify(values, "CASE")?;
+        let (mut parts, ty) = self.unify(results, "CASE")?;
+        parts.insert(0, choose("case", compared.kind, values));
+        Ok((Expr::Switch(parts), ty))
+    }
+
     /// The result has the type that the `=` operator takes on its left. There is such an operator
     /// for each pair of integers, of floats and of points in time.
     fn nullif(&mut self, left: Operand<'_>, right: Operand<'_>) -> Result<(Expr, Type)> {

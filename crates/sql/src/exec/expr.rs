@@ -28,6 +28,8 @@ pub(crate) enum Expr {
     /// Each condition and then its result, and last the result if none holds.
     Case(Vec<Expr>),
     Coalesce(Vec<Expr>),
+    /// An index, and then the results that it chooses among.
+    Switch(Vec<Expr>),
     Call(&'static Function, Vec<Expr>),
     /// A subquery by its number, and the values of its parameters. It is compiled to steps.
     Subquery(usize, Vec<Expr>),
@@ -68,6 +70,7 @@ impl Expr {
             Self::Const(_) | Self::Slot(_) => &[],
             Self::Unary(_, only) | Self::IsNull(only) => std::slice::from_ref(only),
             Self::Binary(_, pair) | Self::IsDistinct(pair) => &pair[..],
+            Self::Switch(all) => all,
             Self::And(all) | Self::Or(all) | Self::Case(all) | Self::Coalesce(all) => all,
             Self::Call(_, all) | Self::Subquery(_, all) => all,
         }
@@ -78,6 +81,7 @@ impl Expr {
             Self::Const(_) | Self::Slot(_) => &mut [],
             Self::Unary(_, only) | Self::IsNull(only) => std::slice::from_mut(only),
             Self::Binary(_, pair) | Self::IsDistinct(pair) => &mut pair[..],
+            Self::Switch(all) => all,
             Self::And(all) | Self::Or(all) | Self::Case(all) | Self::Coalesce(all) => all,
             Self::Call(_, all) | Self::Subquery(_, all) => all,
         }
@@ -144,6 +148,10 @@ impl Expr {
                     rest = others;
                 }
                 rest[0].eval(slots)
+            }
+            Self::Switch(parts) => {
+                let index = parts[0].eval(slots)?.as_int().unwrap_or_default();
+                parts[1 + index as usize].eval(slots)
             }
             Self::Coalesce(operands) => {
                 let mut values = operands.iter().map(|operand| operand.eval(slots));

@@ -13,6 +13,7 @@ mod resolve;
 mod string;
 mod time;
 mod to_char;
+mod to_date;
 mod uuid;
 pub(crate) mod variadic;
 
@@ -87,6 +88,7 @@ fn overloads(name: &str) -> impl Iterator<Item = &'static Function> {
         time::FUNCTIONS,
         extract::FUNCTIONS,
         to_char::FUNCTIONS,
+        to_date::FUNCTIONS,
         uuid::FUNCTIONS,
     ];
     tables.into_iter().flatten().filter(move |function| function.name == name)

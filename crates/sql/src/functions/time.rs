@@ -52,7 +52,6 @@ functions! {
     "make_interval"(Int4, Int4, Int4, Int4, Int4, Int4) -> Interval = Strict(make_interval);
     "make_interval"(Int4, Int4, Int4, Int4, Int4, Int4, Float8) -> Interval = Strict(make_interval);
     "to_timestamp"(Float8) -> TimestampTz = Strict(from_unix);
-    "to_timestamp"(Text, Text) -> TimestampTz = Missing;
 }
 
 /// 1 or -1 if an argument is infinite, and 0 if not.
@@ -141,7 +140,7 @@ fn bin(call: &Call<'_>) -> Result<Value<'static>> {
 /// The last midnight, in the type of the argument.
 fn today(call: &Call<'_>) -> Result<i64> {
     let style = &call.slots.style;
-    let now = style.now.expect("the binder has asked for the time");
+    let now = style.now.unwrap_or_else(time::now);
     let date = time::convert(now, Kind::TimestampTz, Kind::Date, style.zone)?;
     time::convert(date, Kind::Date, call.kind(0), style.zone)
 }

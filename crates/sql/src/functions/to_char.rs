@@ -83,7 +83,7 @@ fn to_char(call: &Call<'_>) -> Result<Value<'static>> {
 }
 
 /// Moves past a pattern in any of the cases that it can have.
-fn take(format: &mut &[u8], pattern: &str) -> bool {
+pub(super) fn take(format: &mut &[u8], pattern: &str) -> bool {
     let Some((head, rest)) = format.split_at_checked(pattern.len()) else { return false };
     let is_lower = |letters: &[u8]| !letters.iter().any(u8::is_ascii_uppercase);
     let is_name = matches!(pattern, "DAY" | "DY" | "MONTH" | "MON");

@@ -23,13 +23,15 @@ pub(crate) fn printing(name: &str) -> Option<&'static Function> {
     FUNCTIONS.iter().find(|function| function.name == name)
 }
 
-/// The functions that compare arguments of one type, and give one of them.
+/// The functions that compare arguments of one type.
 pub(crate) fn choosing(name: &str, kind: Kind) -> Option<&'static Function> {
-    static FUNCTIONS: [Function; 6] = [
+    static FUNCTIONS: [Function; 8] = [
         function("greatest", &[Kind::Text], |call| extreme(call, Ordering::Greater)),
         function("greatest", &[Kind::Bpchar], |call| extreme(call, Ordering::Greater)),
         function("least", &[Kind::Text], |call| extreme(call, Ordering::Less)),
         function("least", &[Kind::Bpchar], |call| extreme(call, Ordering::Less)),
+        function("case", &[Kind::Text], first_equal),
+        function("case", &[Kind::Bpchar], first_equal),
         function("nullif", &[Kind::Text], nullif),
         function("nullif", &[Kind::Bpchar], nullif),
     ];
@@ -55,6 +57,13 @@ fn extreme(call: &Call<'_>, better: Ordering) -> Result<Value<'static>> {
         if best.is_null() || compare(next, best, padded) == Some(better) { next } else { best }
     });
     chosen(call, best)
+}
+
+/// The index of the first of the other arguments that equals the first, or else zero.
+fn first_equal(call: &Call<'_>) -> Result<Value<'static>> {
+    let padded = call.kind(0) == Kind::Bpchar;
+    let is_equal = |other| compare(call.value(0), other, padded) == Some(Ordering::Equal);
+    Ok(Value::Int(call.arguments[1..].iter().position(is_equal).map_or(0, |at| at as i64 + 1)))
 }
 
 fn nullif(call: &Call<'_>) -> Result<Value<'static>> {

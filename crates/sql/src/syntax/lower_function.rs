@@ -139,7 +139,7 @@ impl Cursor<'_> {
                         Expr { kind: ExprKind::String(word.name), at: word.at }
                     }
                 };
-                let at = field.at;
+                let at = self.offset(token.saturating_sub(2));
                 Ok(Expr { kind: builtin("extract", vec![field, source], at), at })
             }
             E::Interval(interval) => self.lower_interval(interval),
