@@ -212,7 +212,7 @@ impl<'a> Parts<'a> {
             Reading::Ok((split(style.zone.local(now)), style.zone.offset_at(now)))
         };
         let Some(keyword) = keyword(word) else {
-            if ["z", "utc"].iter().any(|utc| word.eq_ignore_ascii_case(utc)) {
+            if word.eq_ignore_ascii_case("z") {
                 return self.set_zone(Zone::UTC);
             } else if Zone::may_abbreviate(word)
                 && session.style().zone.abbreviated(word, 0).is_some()
