@@ -119,7 +119,7 @@ pub(super) fn snapshots(options: &Options, cpus: usize) -> Vec<Panel> {
         ]);
         variants
     };
-    let names = ("snapshots", "Snapshots among 128 connections");
+    let names = ("snapshots", "Snapshots among 128 connections, or one a thread");
     let mut panels = by_threads(options, names, &[0, 10], |writes| variants(writes, 128));
     let threads = cpus.min(CONNECTIONS[0]);
     for writes in options.writes_or(&[0]) {

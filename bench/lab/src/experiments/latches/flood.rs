@@ -43,7 +43,8 @@ pub(super) fn run(options: &Options, runner: &Runner, rounds: usize) -> Result<S
         let mut waits = LOCKS.map(|_| Vec::new());
         for _ in 0..rounds {
             for ((name, flood), waits) in LOCKS.iter().zip(&mut waits) {
-                waits.extend(runner.steal.avoid(|| flood(runner, readers)).context(*name)?);
+                // No run is made again, since that would drop the worst waits.
+                waits.extend(flood(runner, readers).context(*name)?);
             }
         }
         for (row, waits) in rows.iter_mut().zip(waits) {
