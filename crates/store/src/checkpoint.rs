@@ -45,8 +45,7 @@ pub(crate) struct Checkpointer {
 
 struct State {
     sequence: u64,
-    /// The copy of the control record to overwrite first.
-    first_copy: u8,
+    copies: Copies,
     slot: SharedSlot,
     /// The ids that were running at the last look, and the first that it did not cover.
     running: Vec<TxId>,
@@ -56,14 +55,14 @@ struct State {
 impl Checkpointer {
     pub(crate) fn new(
         sequence: u64,
-        first_copy: u8,
+        copies: Copies,
         slot: SharedSlot,
         may_pause: bool,
     ) -> Checkpointer {
         Checkpointer {
             state: Padded::new(Latch::named(
                 "checkpoint",
-                State { sequence, first_copy, slot, running: Vec::new(), next_id: TxId::NONE },
+                State { sequence, copies, slot, running: Vec::new(), next_id: TxId::NONE },
             )),
             waiting: Padded::default(),
             hurry: Signal::default(),
@@ -121,8 +120,6 @@ impl Engine {
         // Whatever made an id look ended, or let an undo page go, must be durable first.
         log.flush_now(log.tail())?;
 
-        let disk = &*self.pages.files.disk;
-        let copies = Copies::open(disk, state.first_copy)?;
         state.sequence += 1;
         let next_file = self.pages.files.next_number();
         let control = Control {
@@ -136,7 +133,7 @@ impl Engine {
         };
         // After a failure it is unknown which copy is whole, so neither may be overwritten again.
         control
-            .write(disk, copies, log.segments.max_total)
+            .write(&*self.pages.files.disk, &mut state.copies, log.segments.max_total)
             .map_err(|error| log.health.stop(error))?;
         log.recycle(redo)?;
         log.health.progress.notify(0);

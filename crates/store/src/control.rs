@@ -36,11 +36,12 @@ pub(crate) struct Control {
     pub(crate) undo: Blocks,
 }
 
-/// The two files in the order of their writing, each opened unless it is absent.
+/// The two files in the order of their writing, each opened unless it is absent. They stay open, so
+/// that a checkpoint can free the log in a process that has no descriptor left.
 pub(crate) struct Copies([(Name, Option<Arc<dyn File>>); 2]);
 
 impl Copies {
-    /// `first` must not be the only whole one. This changes nothing, so it may fail and be tried again.
+    /// `first` must not be the only whole one.
     pub(crate) fn open(disk: &dyn Disk, first: u8) -> Result<Copies> {
         let open = |name: Name| match disk.open(&name.to_string()) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok((name, None)),
@@ -79,7 +80,7 @@ impl Control {
     ///
     /// A rollback on a full disk may need the next checkpoint, so the files get room for it now. Undo
     /// is logged, and so grows by less than `max_log` until then.
-    pub(crate) fn write(&self, disk: &dyn Disk, copies: Copies, max_log: u64) -> Result<()> {
+    pub(crate) fn write(&self, disk: &dyn Disk, copies: &mut Copies, max_log: u64) -> Result<()> {
         let mut words =
             vec![self.sequence, self.epoch, self.redo.0, self.next_id.0, self.next_file.into()];
         words.push(self.running.len() as u64);
@@ -89,11 +90,11 @@ impl Control {
         let body: Vec<u8> = words.into_iter().flat_map(u64::to_le_bytes).collect();
         let frame = [crc_fast::crc32_iscsi(&body).into(), body.len() as u64].map(u64::to_le_bytes);
 
-        for (name, file) in copies.0 {
+        for &mut (name, ref mut file) in &mut copies.0 {
             let bytes = [&name.header()[..], frame.as_flattened(), &body].concat();
             let (file, created) = match file {
                 Some(file) => (file, false),
-                None => (disk.create_file(name)?, true),
+                None => (file.insert(disk.create_file(name)?), true),
             };
             let _ = file.extend(
                 bytes.len() as u64

@@ -46,6 +46,8 @@ pub(crate) struct State {
     pub(crate) callers: HashSet<ThreadId>,
     /// No read can be had without a wait.
     pub(crate) uncached: bool,
+    /// No file can be opened or created.
+    pub(crate) out_of_descriptors: bool,
     pub(crate) halted: bool,
     /// A sync has failed, so the cache shows writes that will never be durable.
     pub(crate) lost_writes: bool,
@@ -97,6 +99,15 @@ impl FaultyDisk {
                 }
             }
             inode.current.clone_from(&inode.durable);
+        }
+    }
+
+    fn opening(&self, needs_room: bool) -> io::Result<LatchWriteGuard<'_, State>> {
+        let state = self.call(needs_room)?;
+        if state.out_of_descriptors {
+            Err(io::Error::other("too many open files"))
+        } else {
+            Ok(state)
         }
     }
 
@@ -188,7 +199,7 @@ impl Disk for FaultyDisk {
     }
 
     fn create(&self, name: &str) -> io::Result<Arc<dyn File>> {
-        let mut state = self.call(true)?;
+        let mut state = self.opening(true)?;
         let inode = state.inodes.len();
         state.inodes.push(Inode::default());
         state.change((None, Some((name.into(), inode))));
@@ -196,7 +207,7 @@ impl Disk for FaultyDisk {
     }
 
     fn open(&self, name: &str) -> io::Result<Arc<dyn File>> {
-        Ok(Arc::new(FaultyFile { disk: self.clone(), inode: self.call(false)?.inode_of(name)? }))
+        Ok(Arc::new(FaultyFile { disk: self.clone(), inode: self.opening(false)?.inode_of(name)? }))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {

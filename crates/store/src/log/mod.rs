@@ -242,7 +242,9 @@ impl Log {
     pub(crate) fn make_room(&self) -> Result<bool> {
         self.write_filled()?;
         match self.grow(MARGIN, segments::MIN_LEN) {
-            Ok(false) | Err(Error::DiskFull { .. }) if self.segments.can_recycle(self.tail()) => {
+            Ok(false) | Err(Error::DiskFull { .. } | Error::Io { .. })
+                if self.segments.can_recycle(self.tail()) =>
+            {
                 Ok(false)
             }
             // One segment from a run with a higher bound can fill today's all by itself.

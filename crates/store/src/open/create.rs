@@ -39,6 +39,6 @@ pub(super) fn create(disk: &dyn Disk) -> Result<Control> {
         running: Vec::new(),
         undo: Blocks::default(),
     };
-    control.write(disk, Copies::open(disk, 0)?, 0)?;
+    control.write(disk, &mut Copies::open(disk, 0)?, 0)?;
     Ok(control)
 }

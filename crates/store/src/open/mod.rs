@@ -26,7 +26,7 @@ pub(crate) use sizes::Sizes;
 
 use crate::checkpoint::Checkpointer;
 use crate::cleaner::Cleaner;
-use crate::control::Control;
+use crate::control::{Control, Copies};
 use crate::directory::Listing;
 use crate::disk::{Disk, Name};
 use crate::engine::Engine;
@@ -54,6 +54,7 @@ pub(crate) fn open(
         Some(found) => found,
         None => (create::create(&*disk)?, 0),
     };
+    let copies = Copies::open(&*disk, other_copy)?;
     disk.sync_names()?;
     let existing = lasting_files(&*disk)?;
     let segments = Segments::open(&disk, control.redo, sizes.max_log)?;
@@ -88,7 +89,7 @@ pub(crate) fn open(
         ),
         checkpointer: Checkpointer::new(
             control.sequence,
-            other_copy,
+            copies,
             slots.take(),
             sizes.io_threads > 0,
         ),

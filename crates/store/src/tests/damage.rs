@@ -130,24 +130,23 @@ fn a_crowd_of_writers_on_a_full_disk_never_stops_the_store() {
     std::thread::scope(|scope| (0..32).for_each(|first| _ = scope.spawn(move || write(first))));
 }
 
-/// As when the process has run out of file descriptors.
 #[test]
-fn a_control_file_that_cannot_be_opened_fails_only_its_checkpoint() {
-    let mut refused_openings = 0;
-    for calls in 1.. {
-        let disk = FaultyDisk::default();
-        let (db, table) = open(&disk).unwrap();
-        disk.plan(Some(Fault::Error), calls);
-        let outcome = db.checkpoint();
-        disk.plan(None, 0);
-        if outcome.is_err_and(|error| error.to_string().contains("cannot open control")) {
-            db.transact(|tx| tx.put(&table, &1, &value(1))).unwrap();
-            db.checkpoint().unwrap();
-            refused_openings += 1;
-        }
-        if refused_openings == 2 {
-            break;
-        }
-        assert!(calls < 100, "{refused_openings} control files were opened");
-    }
+fn with_no_file_descriptor_left_the_log_is_reused_and_the_store_goes_on() {
+    let (disk, _) = filled(true);
+    let (db, table) = open(&disk).unwrap();
+    let fill = |tx: &mut crate::Transaction, byte| {
+        (0..ROWS).try_for_each(|key| tx.put(&table, &key, &[byte; 1500]))
+    };
+    db.transact(|tx| tx.put(&table, &0, &[])).unwrap();
+    disk.state().out_of_descriptors = true;
+    db.transact(|tx| fill(tx, 1)).unwrap();
+    let mut tx = db.write().unwrap();
+    fill(&mut tx, 2).unwrap();
+    tx.rollback().unwrap();
+    db.checkpoint().unwrap();
+    assert!(db.table::<u8, u8>("needs a file").is_err());
+
+    disk.state().out_of_descriptors = false;
+    assert_eq!(db.read().unwrap().get(&table, &7).unwrap(), Some(vec![1; 1500]));
+    db.table::<u8, u8>("needs a file").unwrap();
 }
