@@ -69,8 +69,8 @@ mod wait;
 mod worker;
 
 pub use api::{
-    Change, Database, Loader, OnLocked, Options, Outcome, Range, ScratchFile, Snapshot, Table,
-    Transaction,
+    Change, Database, Loader, OnLocked, Options, Outcome, Range, ScratchFile, Search, Snapshot,
+    Table, Transaction,
 };
 #[cfg(feature = "serde")]
 pub use encoding::Serde;
@@ -78,7 +78,7 @@ pub use encoding::{EncodingError, Key, KeyPrefix, KeyRange, Value};
 pub use error::{Error, Result};
 pub use locks::TableLock;
 pub use quietline_pool::Statistics as PoolStatistics;
-pub use txn::{Isolation, Savepoint};
+pub use txn::{Found, Isolation, Savepoint, Standing};
 
 /// The most bytes in an encoded key.
 pub const MAX_KEY_LEN: usize = 2000;

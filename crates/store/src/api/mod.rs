@@ -1,6 +1,7 @@
 //! The typed, public face of the store.
 
 mod change;
+mod constraints;
 mod database;
 mod loader;
 mod options;
@@ -11,6 +12,7 @@ mod table;
 mod transaction;
 
 pub use change::{Change, OnLocked, Outcome};
+pub use constraints::Search;
 pub use database::Database;
 pub use loader::Loader;
 pub use options::Options;

@@ -13,6 +13,7 @@
 
 mod rows;
 mod tables;
+mod watch;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -26,6 +27,8 @@ pub(crate) use rows::Turn;
 use rows::{RowKey, RowQueue};
 pub use tables::TableLock;
 use tables::TableQueue;
+pub(crate) use watch::Purpose;
+use watch::Watch;
 
 use crate::directory::TableId;
 use crate::engine::Engine;
@@ -38,7 +41,7 @@ const HINTS: usize = 1024;
 
 pub(crate) struct Locks {
     state: Padded<Latch<State>>,
-    /// The number of row queues, then the hints for rows and for tables.
+    /// The number of row queues and watchers, then the hints for rows and for tables.
     row_queues: Padded<AtomicU32>,
     row_hints: Box<Padded<[AtomicU32; HINTS]>>,
     table_hints: Box<Padded<[AtomicU32; HINTS]>>,
@@ -53,6 +56,8 @@ struct State {
     rows: HashMap<RowKey, RowQueue>,
     tables: HashMap<TableId, TableQueue>,
     waiting: HashMap<TxId, Waiting>,
+    /// Those of them who wait on a [`Resource::Writer`].
+    watchers: Vec<TxId>,
     /// When the timer will next look.
     alarm: Option<Instant>,
 }
@@ -66,6 +71,7 @@ struct Waiting {
 enum Resource {
     Row(RowKey),
     Table(TableId),
+    Writer(Watch),
 }
 
 #[derive(Default)]
@@ -150,6 +156,7 @@ impl State {
                 Some(Resource::Table(table)) => {
                     frontier.extend(self.tables[table].blockers(engine, *table, waiter))
                 }
+                Some(Resource::Writer(watch)) => frontier.extend(watch.holder),
                 None => {}
             }
             waiter = loop {
@@ -212,7 +219,9 @@ impl<'a> Request<'a> {
 
     /// Fails if waiting would close a cycle, and then leaves at once, so that nobody else fails for it.
     fn check_deadlock(&mut self, state: &mut State, chimes: &mut Chimes) -> Result<()> {
-        if !state.is_deadlocked(self.engine, self.tx) {
+        if !state.is_deadlocked(self.engine, self.tx)
+            || state.excuse_watchers(chimes) && !state.is_deadlocked(self.engine, self.tx)
+        {
             return Ok(());
         }
         self.leave(state, chimes);
@@ -228,6 +237,7 @@ impl<'a> Request<'a> {
             Some(Resource::Table(table)) => {
                 self.engine.locks.leave_table(state, table, self.tx, chimes)
             }
+            Some(Resource::Writer(_)) => self.engine.locks.leave_watch(state, self.tx),
             None => {}
         }
     }

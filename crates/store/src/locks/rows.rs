@@ -56,6 +56,7 @@ impl Locks {
         }
         let mut chimes = Chimes::default();
         let state = &mut *self.state.write();
+        state.wake_watchers(tx, &mut chimes);
         for queue in state.rows.values_mut().filter(|queue| queue.holder == Some(tx)) {
             queue.holder = None;
             chimes.add(&state.waiting, queue.waiters[0]);

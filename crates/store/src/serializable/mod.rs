@@ -260,7 +260,7 @@ impl Window<'_> {
         Ok(None)
     }
 
-    async fn change_in(
+    pub(crate) async fn change_in(
         &self,
         file: FileId,
         span: Span,

@@ -2,6 +2,7 @@
 
 mod apply;
 mod commit;
+mod constraints;
 mod large;
 mod load;
 mod tables;
@@ -13,6 +14,8 @@ use std::time::Duration;
 
 use quietline_pool::Lsn;
 
+pub(crate) use constraints::Search;
+pub use constraints::{Found, Standing};
 pub(crate) use load::Load;
 use tables::TreeChange;
 pub(crate) use write::{Action, Basis, Verdict};
