@@ -45,7 +45,9 @@ impl Engine {
     /// Close or drop every session first.
     pub fn close(self) -> Result<()> {
         self.workers.join();
-        Ok(self.catalog.db.clone().close()?)
+        let settled = self.catalog.sequences.settle();
+        self.catalog.db.clone().close()?;
+        settled
     }
 }
 

@@ -17,6 +17,7 @@
 //! | `bind` | typed expressions over numbered slots, using the `catalog` |
 //! | `plan` | a tree of operators, and from it a flat program |
 //! | `exec` | rows and changes, through the encodings in `storage` |
+//! | `write` | each change in the table and its indexes, within its constraints |
 
 #![forbid(unsafe_code)]
 
@@ -34,12 +35,14 @@ mod memory;
 mod output;
 mod plan;
 mod prepared;
+mod sequence;
 mod session;
 mod settings;
 mod storage;
 mod syntax;
 mod types;
 mod worker;
+mod write;
 
 pub use connection::{Connection, FromSql, Record, ToSql};
 pub use engine::{Context, Engine};

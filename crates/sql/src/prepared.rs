@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use crate::bind::{self, Bound, Inputs, Mode, RowChange};
-use crate::catalog::{Names, Relation, SearchPath, Table};
+use crate::catalog::{Names, Related, Relation, SearchPath, Table};
 use crate::engine::Engine;
 use crate::error::Result;
 use crate::exec::Program;
@@ -20,9 +20,8 @@ use crate::{plan, settings};
 const INLINE_BYTES: usize = 16 << 10;
 const INLINE_TOKENS: usize = 2000;
 
-/// What the smallest statement takes, and what a column of a table that it names does.
+/// What the smallest statement takes.
 const LEAST_BYTES: usize = 1536;
-const COLUMN_BYTES: usize = 128;
 
 pub(crate) struct Prepared {
     /// The text, for planning again. Only the extended protocol needs it kept.
@@ -61,6 +60,14 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
+    /// The oid and the tree of each table and sequence to lock.
+    #[inline]
+    pub fn locks(&self) -> impl Iterator<Item = (u32, &Tree)> {
+        let sequences = self.inputs.sequences.as_deref().unwrap_or_default();
+        let tables = self.tables.iter().map(|table| (table.def.oid, &table.tree));
+        tables.chain(sequences.iter().map(|sequence| (sequence.def.oid, &sequence.tree)))
+    }
+
     #[inline]
     pub fn tag(&self, rows: u64) -> Tag {
         if self.command == "EXPLAIN" {
@@ -200,7 +207,7 @@ async fn plan_data(
             Entry::Vacant(place) => {
                 let relation = names.find(name).await?;
                 if let Some(Relation::Table(table)) = &relation {
-                    meter.claim(table.def.columns.len() * COLUMN_BYTES)?;
+                    meter.claim(table.bytes())?;
                 }
                 place.insert(relation)
             }
@@ -208,6 +215,15 @@ async fn plan_data(
         relations.push((name.at, relation.clone()));
     }
     relations.sort_unstable_by_key(|(at, _)| *at);
+    let (mut related, mut memory) = (Related::default(), meter.sibling());
+    for &(at, removes) in &parsed.targets {
+        let found = relations.binary_search_by_key(&at, |(at, _)| *at).map(|at| &relations[at].1);
+        if let Ok(Some(Relation::Table(table))) = found {
+            names.relate(table, removes, &mut related, &mut memory).await?;
+        }
+    }
+    meter.claim(memory.bytes())?;
+    drop(memory);
     let (inline, parsed, records) = (
         parsed.tokens <= INLINE_TOKENS && parsed.bytes <= 1 << 20,
         parsed.clone(),
@@ -217,8 +233,8 @@ async fn plan_data(
         let Statement::Data(statement) = &parsed.statement else {
             unreachable!("the caller checked")
         };
-        let Bound { statement, mut columns, parameters, inputs, tables, mut writes } =
-            bind::bind(&parsed, statement, &relations, mode, &meter)?;
+        let Bound { statement, mut columns, parameters, inputs, tables, rules, mut writes } =
+            bind::bind(&parsed, statement, &relations, &related, mode, &meter)?;
         let (mut command, loads) = match statement.query.write.as_ref().map(|write| &write.change) {
             None => ("SELECT", None),
             Some(RowChange::Insert { table, bulk, .. }) => {
@@ -241,7 +257,7 @@ async fn plan_data(
             meter: &meter,
         };
         let (program, indexes) = plan::plan(statement, setting)?;
-        let program = Arc::new(program);
+        let program = Arc::new(Program { rules, ..program });
         meter.end_passing();
         let plan = Plan {
             program,

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::catalog::Table;
 use crate::catalog::system::SystemColumn;
+use crate::catalog::{Sequence, Table};
 use crate::error::Offset;
 use crate::exec::{Aggregate, Expr, Load, Slot, SortKey, Stored};
 use crate::output::Column;
 use crate::syntax::ast::LockWait;
 use crate::types::{Kind, Value};
+use crate::write::{Arbiters, RuleId, Rules};
 
 pub(crate) struct Bound {
     pub statement: Statement,
@@ -18,6 +19,7 @@ pub(crate) struct Bound {
     pub inputs: Inputs,
     /// Every table that it reads or changes.
     pub tables: Vec<Arc<Table>>,
+    pub rules: Rules,
     /// What to call the statement when a read-only transaction refuses it.
     pub writes: Option<&'static str>,
 }
@@ -132,6 +134,7 @@ pub(crate) struct AggregateCall {
 
 pub(crate) struct Write {
     pub change: RowChange,
+    pub rule: RuleId,
     /// The columns of the written row that `RETURNING` uses.
     pub returned: Vec<Load>,
 }
@@ -143,10 +146,26 @@ pub(crate) enum RowChange {
         table: Arc<Table>,
         values: Vec<Expr>,
         bulk: bool,
+        conflict: Option<Conflict>,
     },
     /// There is an entry for each column.
     Update(Vec<Option<Expr>>),
     Delete,
+}
+
+pub(crate) struct Conflict {
+    pub arbiters: Arbiters,
+    pub update: Option<Box<Upsert>>,
+}
+
+/// `DO UPDATE`.
+pub(crate) struct Upsert {
+    /// Where the row that is in the way goes, and the columns of it and of the proposed row.
+    pub stored: Stored,
+    pub existing: Vec<Load>,
+    pub proposed: Vec<Load>,
+    pub filter: Option<Expr>,
+    pub values: Vec<Option<Expr>>,
 }
 
 impl RowChange {
@@ -208,7 +227,17 @@ impl Query {
     /// lists if asked to.
     pub fn each_expr<const VALUES: bool>(&mut self, visit: &mut impl FnMut(&mut Expr)) {
         match self.write.as_mut().map(|write| &mut write.change) {
-            Some(RowChange::Insert { values, .. }) => values.iter_mut().for_each(&mut *visit),
+            Some(RowChange::Insert { values, conflict, .. }) => {
+                values.iter_mut().for_each(&mut *visit);
+                if let Some(Conflict { update: Some(update), .. }) = conflict {
+                    update
+                        .values
+                        .iter_mut()
+                        .flatten()
+                        .chain(&mut update.filter)
+                        .for_each(&mut *visit);
+                }
+            }
             Some(RowChange::Update(values)) => values.iter_mut().flatten().for_each(&mut *visit),
             Some(RowChange::Delete) | None => {}
         }
@@ -293,6 +322,8 @@ pub(crate) struct Inputs {
     pub relation_names: Vec<Slot>,
     /// Receives the time at which the transaction began.
     pub now: Option<Slot>,
+    /// The sequences to lock, if any function of sequences is called.
+    pub sequences: Option<Arc<[Arc<Sequence>]>>,
 }
 
 /// A literal whose value the plan does not depend on.

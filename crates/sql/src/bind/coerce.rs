@@ -76,6 +76,9 @@ impl Binder<'_> {
     /// Reads a string literal as a type. Plans are shared, so one whose value depends on the
     /// session or on the time is read anew for each run.
     fn string(&mut self, text: &str, ty: Type, at: Offset) -> Result<Expr> {
+        if let Some(frozen) = self.freeze(text, ty, at)? {
+            return Ok(frozen);
+        }
         let value = types::parse_fixed(ty, text)?;
         // The plan cache reads a lifted literal in the session's style, but knows neither the time
         // nor the fields of an interval.

@@ -35,6 +35,9 @@ impl Binder<'_> {
         let (bound, ty) = match &expr.kind {
             ExprKind::Null => return Ok(Form::Null),
             ExprKind::String(text) => return Ok(Form::String(text)),
+            ExprKind::Column { .. } | ExprKind::Parameter(_) if self.inside.is_some() => {
+                self.stored_column(expr)?
+            }
             ExprKind::Parameter(number) => match self.parameters.get(number - 1) {
                 None => return Err(error!(UNDEFINED_PARAMETER, "there is no parameter ${number}")),
                 Some(None) => return Ok(Form::Parameter(number - 1)),

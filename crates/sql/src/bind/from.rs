@@ -86,11 +86,7 @@ impl Binder<'_> {
 
     /// An ordinary table, which the statement will lock.
     pub fn table(&mut self, name: &Name) -> Result<Arc<Table>> {
-        let table = self.relation(name)?.into_table(name)?;
-        if !self.tables.iter().any(|known| known.def.oid == table.def.oid) {
-            self.tables.push(table.clone());
-        }
-        Ok(table)
+        self.relation(name)?.into_table(name).inspect(|table| self.use_table(table))
     }
 
     /// Adds the items to the scope, after those that `shape` has, and brings them all within reach.
@@ -142,6 +138,8 @@ impl Binder<'_> {
             FromItem::Table(name, alias) => {
                 if let Some((source, columns)) = self.named_query(name)? {
                     return self.add_derived(Some(&name.name), source, &columns, alias.as_ref());
+                } else if matches!(self.relation(name)?, Relation::Sequence(_)) {
+                    return Err(unsupported!("reading a sequence as a table").at(name.at));
                 } else if !matches!(self.relation(name)?, Relation::PgClass) {
                     let table = self.table(name)?;
                     return self.add_table(table, alias.as_ref());
@@ -169,7 +167,7 @@ impl Binder<'_> {
         alias: Option<&Alias>,
     ) -> Result<(Shape, Vec<usize>)> {
         let oid = table.def.oid;
-        let columns = table.def.columns.iter().zip(0..).map(|(column, position)| {
+        let columns = table.def.live_columns().map(|(position, column)| {
             ScopeColumn::new(&column.name, column.ty, (oid, position as i16 + 1), position)
         });
         let (columns, name) = (columns.collect(), Some(table.def.name.clone()));

@@ -21,6 +21,9 @@ impl Binder<'_> {
         if is_aggregate(function) {
             return self.aggregate(name, arguments, false, None);
         }
+        if super::sequence::is_sequence_function(function) {
+            return self.sequence_call(name, arguments.unwrap_or_default());
+        }
         let mut operands = self.exprs(arguments.unwrap_or_default())?;
         if operands.len() > MAX_ARGUMENTS && !matches!(function, "greatest" | "least") {
             return Err(error!(

@@ -5,6 +5,7 @@
 mod aggregate;
 mod bound;
 mod coerce;
+mod conflict;
 mod expr;
 mod from;
 mod function;
@@ -13,20 +14,25 @@ mod modify;
 mod operator;
 mod outputs;
 mod row;
+mod rules;
 mod scope;
 mod select;
+mod sequence;
+mod stored;
 mod subquery;
 mod union;
 mod with;
 
 pub(crate) use bound::*;
 pub(crate) use modify::target_positions;
+pub(crate) use rules::{LoadRules, load_rules};
+pub(crate) use stored::{Purpose, Written, define, formulas};
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::catalog::{Relation, Table};
+use crate::catalog::{Related, Relation, Sequence, Table};
 use crate::error::{Offset, Result, error, unsupported};
 use crate::exec::Slot;
 use crate::memory::Meter;
@@ -72,6 +78,7 @@ impl Clause {
 struct Binder<'a> {
     /// Each relation, by the offset of its name in the text, in that order.
     relations: &'a [(Offset, Option<Relation>)],
+    related: &'a Related,
     lifts: bool,
     /// Parameter `n` is in slot `n - 1`.
     parameters: Vec<Option<Kind>>,
@@ -89,6 +96,11 @@ struct Binder<'a> {
     subquery_names: HashMap<Offset, String>,
     shared: Vec<Shared>,
     tables: Vec<Arc<Table>>,
+    /// Present if any function of sequences is called.
+    sequences: Option<Vec<Arc<Sequence>>>,
+    book: rules::RuleBook,
+    /// Present within a default or a check.
+    inside: Option<stored::Inside<'a>>,
     writes: Option<&'static str>,
     /// How many tables have been locked `FOR UPDATE`.
     locks: usize,
@@ -103,12 +115,14 @@ impl<'a> Binder<'a> {
     /// `tokens` is the size of the text.
     fn new(
         relations: &'a [(Offset, Option<Relation>)],
+        related: &'a Related,
         parameters: Vec<Option<Kind>>,
         tokens: usize,
         meter: &'a Meter,
     ) -> Self {
         Self {
             relations,
+            related,
             lifts: false,
             slots: SlotTable::with_constants(parameters.len()),
             parameters,
@@ -121,6 +135,9 @@ impl<'a> Binder<'a> {
             subquery_names: HashMap::default(),
             shared: Vec::new(),
             tables: Vec::new(),
+            sequences: None,
+            book: Default::default(),
+            inside: None,
             writes: None,
             locks: 0,
             nodes: 0,
@@ -155,6 +172,7 @@ pub(crate) fn bind(
     parsed: &Parsed,
     statement: &ast::DataStatement,
     relations: &[(Offset, Option<Relation>)],
+    related: &Related,
     mode: Mode,
     meter: &Meter,
 ) -> Result<Bound> {
@@ -165,11 +183,14 @@ pub(crate) fn bind(
         parameters.resize(parameters.len().max(parsed.parameters), None);
     }
     meter.claim(parameters.len() * size_of::<u64>())?;
-    let mut binder = Binder { lifts, ..Binder::new(relations, parameters, parsed.tokens, meter) };
+    let mut binder =
+        Binder { lifts, ..Binder::new(relations, related, parameters, parsed.tokens, meter) };
     let (query, columns) = binder.statement(statement)?;
     if columns.iter().flatten().any(|column| column.ty.kind == Kind::RegClass) {
         return Err(unsupported!("regclass in a result; cast it to oid"));
     }
+    binder.inputs.sequences = binder.sequences.take().map(Into::into);
+    let rules = std::mem::take(&mut binder.book.rules);
     let Binder { parameters, slots, mut inputs, subqueries, shared, tables, writes, nodes, .. } =
         binder;
     let parameters = settled(&parameters)?;
@@ -177,7 +198,7 @@ pub(crate) fn bind(
     inputs.relation_names.extend(named.map(|(index, _)| Slot(index)));
     let statement =
         Statement { query, returns_rows: columns.is_some(), subqueries, shared, slots, nodes };
-    Ok(Bound { statement, columns, parameters, inputs, tables, writes })
+    Ok(Bound { statement, columns, parameters, inputs, tables, rules, writes })
 }
 
 /// Requires a type for every parameter.

@@ -1,22 +1,21 @@
 //! Binds `INSERT`, `UPDATE` and `DELETE`.
 
-use std::sync::Arc;
-
 use super::coerce::Operand;
 use super::from::Shape;
 use super::outputs::Outputs;
+use super::rules::Effects;
 use super::scope::Scope;
-use super::{Binder, Clause, Query, RowChange, Source, Write};
-use crate::catalog::{ColumnDef, Table, TableDef};
-use crate::error::{Result, error};
+use super::{Binder, Clause, Conflict, Query, RowChange, Source, Write};
+use crate::catalog::{ColumnDef, Identity, TableDef};
+use crate::error::{Error, Result, error};
 use crate::exec::Expr;
 use crate::known;
 use crate::output::Column;
-use crate::syntax::ast::{self, Ident, InsertSource, LockWait, Modification};
+use crate::syntax::ast::{self, Ident, InsertSource, LockWait, Modification, Overriding};
 use crate::types::Coercion;
 
 /// The table being changed is the first relation of its scope.
-const TARGET: usize = 0;
+pub(super) const TARGET: usize = 0;
 
 impl Binder<'_> {
     /// Returns the columns of `RETURNING` too, if there is one.
@@ -31,11 +30,14 @@ impl Binder<'_> {
         let (table, mut query) = (self.table(&modify.table)?, Query::default());
         let target = self.add_table(table.clone(), modify.alias.as_ref())?;
         let (change, shape) = match &modify.change {
-            Modification::Insert { columns, source } => {
-                let change;
-                (query, change) = self.insert(table, columns, source)?;
+            Modification::Insert { columns, overriding, source, conflict } => {
+                let values;
+                (query, values) = self.insert(&table.def, columns, *overriding, source)?;
                 self.enter(target);
-                (change, None)
+                let conflict =
+                    conflict.as_ref().map(|c| self.on_conflict(&table, c)).transpose()?;
+                let bulk = conflict.is_none() && matches!(source, InsertSource::Select(_));
+                (RowChange::Insert { table: table.clone(), values, bulk, conflict }, None)
             }
             Modification::Update { assignments, from, filter } => {
                 let shape = self.rows_to_change(target, from, filter.as_ref(), &mut query)?;
@@ -53,6 +55,20 @@ impl Binder<'_> {
             ),
         };
         self.writes = Some(change.verb());
+        let updates = match &change {
+            RowChange::Insert { conflict: Some(Conflict { update: Some(update), .. }), .. } => {
+                &update.values[..]
+            }
+            RowChange::Update(values) => values,
+            RowChange::Insert { .. } | RowChange::Delete => &[],
+        };
+        let effects = Effects {
+            inserts: matches!(change, RowChange::Insert { .. }),
+            deletes: matches!(change, RowChange::Delete),
+            assigned: &Vec::from_iter((0..updates.len()).filter(|&at| updates[at].is_some())),
+            defaults: &[],
+        };
+        let rule = self.rule(&table, effects)?;
 
         self.clause = Clause::RETURNING;
         let mut outputs = Outputs::default();
@@ -66,7 +82,7 @@ impl Binder<'_> {
         if let Some(shape) = shape {
             query.source = self.source(shape);
         }
-        query.write = Some(Write { change, returned });
+        query.write = Some(Write { change, rule, returned });
         Ok((query, (!modify.returning.is_empty()).then_some(columns)))
     }
 
@@ -84,14 +100,19 @@ impl Binder<'_> {
         Ok(shape)
     }
 
+    /// Returns the rows' source, and a value for each column.
     fn insert(
         &mut self,
-        table: Arc<Table>,
+        def: &TableDef,
         columns: &[Ident],
+        overriding: Option<Overriding>,
         source: &InsertSource,
-    ) -> Result<(Query, RowChange)> {
-        let positions = target_positions(&table.def, columns)?;
-        let assign_row = |binder: &mut Self, operands: Vec<Option<Operand<'_>>>| {
+    ) -> Result<(Query, Vec<Expr>)> {
+        let positions = target_positions(def, columns)?;
+        let mut defaults: Vec<Option<Expr>> = vec![None; def.columns.len()];
+        let ignores =
+            |column: &ColumnDef| overriding == Some(Overriding::User) && column.identity.is_some();
+        let mut assign_row = |binder: &mut Self, operands: Vec<Option<Operand<'_>>>| {
             if operands.len() > positions.len() {
                 return Err(error!(
                     SYNTAX_ERROR,
@@ -104,8 +125,29 @@ impl Binder<'_> {
                 )
                 .at(column.at));
             }
-            let pairs = operands.into_iter().zip(&positions);
-            pairs.map(|(operand, &at)| binder.assign(operand, &table.def.columns[at])).collect()
+            let assign = |(operand, &at): (Option<Operand<'_>>, &usize)| {
+                let column = &def.columns[at];
+                match (operand, &mut defaults[at]) {
+                    (Some(_), _)
+                        if overriding.is_none() && column.identity == Some(Identity::Always) =>
+                    {
+                        let name = &column.name;
+                        let error = error!(
+                            GENERATED_ALWAYS,
+                            "cannot insert a non-DEFAULT value into column \"{name}\""
+                        );
+                        Err(generated_always(error, name)
+                            .with_hint("Use OVERRIDING SYSTEM VALUE to override."))
+                    }
+                    (None, _) if ignores(column) => Ok(Expr::NULL),
+                    (None, Some(default)) => {
+                        binder.meter.claim(2 * default.size()).map(|()| default.clone())
+                    }
+                    (None, unbound) => Ok(unbound.insert(binder.default_of(column)?).clone()),
+                    (operand, _) => binder.assign(operand, column),
+                }
+            };
+            operands.into_iter().zip(&positions).map(assign).collect()
         };
         let mut query = Query::default();
         let given: Vec<Expr> = match source {
@@ -157,17 +199,17 @@ impl Binder<'_> {
                 values
             }
         };
-        let mut values = vec![Expr::NULL; table.def.columns.len()];
+        let mut values = vec![None; def.columns.len()];
         for (value, position) in given.into_iter().zip(positions) {
-            values[position] = value;
+            values[position] = Some(value).filter(|_| !ignores(&def.columns[position]));
         }
-        Ok((
-            query,
-            RowChange::Insert { table, values, bulk: matches!(source, InsertSource::Select(_)) },
-        ))
+        let values = values.into_iter().zip(&def.columns);
+        let values =
+            values.map(|(value, column)| value.map_or_else(|| self.default_of(column), Ok));
+        Ok((query, values.collect::<Result<_>>()?))
     }
 
-    fn assignments(
+    pub fn assignments(
         &mut self,
         def: &TableDef,
         assignments: &[(Ident, Option<ast::Expr>)],
@@ -186,6 +228,12 @@ impl Binder<'_> {
                 .at(column.at));
             }
             let position = position(def, column)?;
+            if operand.is_some() && def.columns[position].identity == Some(Identity::Always) {
+                let name = &column.name;
+                let error =
+                    error!(GENERATED_ALWAYS, "column \"{name}\" can only be updated to DEFAULT");
+                return Err(generated_always(error, name));
+            }
             let value = self.assign(operand, &def.columns[position])?;
             if values[position].replace(value).is_some() {
                 return Err(error!(
@@ -201,9 +249,9 @@ impl Binder<'_> {
         value.map(|value| self.expr(value)).transpose()
     }
 
-    /// Converts a value for a column. `None` is the column's default, which is NULL.
+    /// Converts a value for a column. `None` is the column's default.
     fn assign(&mut self, operand: Option<Operand<'_>>, column: &ColumnDef) -> Result<Expr> {
-        let Some(operand) = operand else { return Ok(Expr::NULL) };
+        let Some(operand) = operand else { return self.default_of(column) };
         let (from, at) = (operand.type_name(), operand.at);
         self.coerce(operand, column.ty, Coercion::Assignment)?.ok_or_else(|| {
             let (name, to) = (&column.name, column.ty.kind.sql_name());
@@ -220,7 +268,7 @@ impl Binder<'_> {
 /// The positions of the columns that are listed, or of all if none is.
 pub(crate) fn target_positions(def: &TableDef, columns: &[Ident]) -> Result<Vec<usize>> {
     if columns.is_empty() {
-        return Ok((0..def.columns.len()).collect());
+        return Ok(def.live_columns().map(|(position, _)| position).collect());
     }
     let mut positions = Vec::new();
     for column in columns {
@@ -245,4 +293,10 @@ fn position(def: &TableDef, column: &Ident) -> Result<usize> {
         )
         .at(column.at)
     })
+}
+
+fn generated_always(error: Error, column: &str) -> Error {
+    error.with_detail(format!(
+        "Column \"{column}\" is an identity column defined as GENERATED ALWAYS."
+    ))
 }

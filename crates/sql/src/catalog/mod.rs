@@ -1,24 +1,31 @@
 //! The catalog: which relations exist, kept in a table of the store so that DDL is transactional.
 //!
 //! A statement binds to the newest committed catalog, whatever its snapshot, with its own
-//! transaction's changes on top.
+//! transaction's changes on top. A record changes only under its relation's exclusive lock.
 
+mod attributes;
+mod def;
+mod names;
 mod pending;
 mod record;
+mod relation;
 pub(crate) mod system;
 
 use std::sync::Arc;
 
-use quietline::{Database, Isolation, Transaction};
+use quietline::{Database, Found, Isolation, Transaction};
 
+pub(crate) use def::*;
+pub(crate) use names::{
+    Names, Related, SearchPath, missing_relation, undefined_relation, undefined_schema,
+};
 pub(crate) use pending::{Mark, Pending};
-pub(crate) use record::{ColumnDef, IndexDef, PrimaryKey, Record, TableDef};
+pub(crate) use record::Record;
+pub(crate) use relation::{Index, Relation, Sequence, Table, not_a};
 
-use crate::error::{Error, Result, error, unsupported};
-use crate::known;
+use crate::error::{Result, error, unsupported};
+use crate::sequence::Counters;
 use crate::storage::{Tree, varint};
-use crate::syntax::{ast::Name, literal};
-use crate::types::{self, Kind, Style};
 
 /// The version of the catalog's records, and of the row and key encodings.
 const FORMAT: u32 = 1;
@@ -29,84 +36,39 @@ pub(crate) const PUBLIC: u32 = 2200;
 /// Oids below this are for built-in objects.
 const FIRST_OID: u32 = 16_384;
 
-/// A table, ready to be read and written.
-pub(crate) struct Table {
-    pub def: TableDef,
-    pub tree: Tree,
-    pub indexes: Vec<Index>,
-}
-
-pub(crate) struct Index {
-    pub name: String,
-    pub tree: Tree,
-    pub unique: bool,
-    pub columns: Vec<IndexColumn>,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct IndexColumn {
-    pub position: usize,
-    pub descending: bool,
-    pub nulls_first: bool,
-}
-
-/// What a name stands for.
-#[derive(Clone)]
-pub(crate) enum Relation {
-    Table(Arc<Table>),
-    Index(IndexDef),
-    /// `pg_catalog.pg_class`.
-    PgClass,
-}
-
-impl Relation {
-    pub fn oid(&self) -> u32 {
-        match self {
-            Self::Table(table) => table.def.oid,
-            Self::Index(index) => index.oid,
-            Self::PgClass => system::PG_CLASS,
-        }
-    }
-
-    /// The table, for a statement that needs an ordinary one.
-    pub fn into_table(self, name: &Name) -> Result<Arc<Table>> {
-        let name = &name.name;
-        match self {
-            Self::Table(table) => Ok(table),
-            Self::Index(_) => Err(error!(WRONG_OBJECT_TYPE, "\"{name}\" is not a table")),
-            Self::PgClass => Err(error!(
-                INSUFFICIENT_PRIVILEGE,
-                "permission denied: \"{name}\" is a system catalog"
-            )),
-        }
-    }
-}
-
-/// Where a name with no schema is looked for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum SearchPath {
-    #[default]
-    SystemThenPublic,
-    PublicThenSystem,
-    System,
-}
-
 pub(crate) struct Catalog {
     pub db: Database,
     pub records: Tree,
+    pub sequences: Counters,
     counters: Tree,
 }
 
 impl Catalog {
     pub fn open(db: Database) -> Result<Self> {
         let (records, counters) = (db.table("sql.catalog")?, db.table("sql.counters")?);
-        let catalog = Self { db, records, counters };
+        let sequences = Counters::new(db.clone(), db.table("sql.sequences")?);
+        let catalog = Self { db, records, sequences, counters };
         match catalog.update_counter("format", true, |format| format.or(Some(FORMAT)))? {
-            FORMAT => Ok(catalog),
+            FORMAT => catalog.sweep_sequences().map(|()| catalog),
             newer => {
                 Err(unsupported!("SQL data in format {newer}; this version reads format {FORMAT}"))
             }
         }
+    }
+
+    fn sweep_sequences(&self) -> Result<()> {
+        let mut live = foldhash::HashSet::default();
+        let mut records = self.db.read()?.prefix(&self.records, &relations_prefix()[..]);
+        while let Some((_, bytes)) = records.next_ref()? {
+            if let Record::Sequence(def) = Record::decode(bytes)? {
+                live.insert(def.counter);
+            }
+        }
+        self.sequences.sweep(|counter| live.contains(&counter))
+    }
+
+    pub fn sequence(&self, def: SequenceDef, tree: Tree) -> Arc<Sequence> {
+        Arc::new(Sequence { counter: self.sequences.get(def.counter), def, tree })
     }
 
     /// A number that no earlier opening of the store has had. Blocks.
@@ -145,23 +107,59 @@ impl Catalog {
 
     /// Adds a record. Waits for a transaction that is using the name, and returns false if it is taken.
     pub async fn add(&self, tx: &mut Transaction, record: &Record) -> Result<bool> {
-        Ok(tx
-            .insert_async(&self.records, &relation_key(record.name())[..], &record.encode()[..])
-            .await?)
+        let (name, bytes) = (record.name(), record.encode());
+        let added = tx.insert_async(&self.records, &relation_key(name)[..], &bytes[..]).await?;
+        if added && !matches!(record, Record::Index(_)) {
+            self.set(tx, &oid_key(record.oid()), Some(name.as_bytes())).await?;
+        }
+        Ok(added)
     }
 
     pub async fn replace(&self, tx: &mut Transaction, record: &Record) -> Result<()> {
-        Ok(tx
-            .put_async(&self.records, &relation_key(record.name())[..], &record.encode()[..])
-            .await?)
+        self.set(tx, &relation_key(record.name()), Some(&record.encode())).await
     }
 
-    pub async fn remove(&self, tx: &mut Transaction, name: &str) -> Result<()> {
-        Ok(tx.delete_async(&self.records, &relation_key(name)[..]).await.map(drop)?)
+    /// Frees a name. `oid` is that of a table or a sequence that goes with it.
+    pub async fn remove(&self, tx: &mut Transaction, name: &str, oid: Option<u32>) -> Result<()> {
+        if let Some(oid) = oid {
+            self.set(tx, &oid_key(oid), None).await?;
+        }
+        self.set(tx, &relation_key(name), None).await
+    }
+
+    /// Notes whether a default of a table draws from a sequence.
+    pub async fn set_use(
+        &self,
+        tx: &mut Transaction,
+        sequence: u32,
+        table: u32,
+        used: bool,
+    ) -> Result<()> {
+        let key = [&uses_prefix(sequence), &table.to_be_bytes()[..]].concat();
+        self.set(tx, &key, used.then_some(&[])).await
+    }
+
+    /// The tables that draw from a sequence.
+    pub async fn users(&self, tx: &mut Transaction, sequence: u32) -> Result<Vec<u32>> {
+        'afresh: loop {
+            let mut search = tx.search_async(&self.records, &uses_prefix(sequence)[..]).await?;
+            let mut users = Vec::new();
+            loop {
+                match tx.search_next_async(&mut search, u64::MAX, |_| true).await? {
+                    Found::Row => users.extend(search.row()?.0.last_chunk().copied()),
+                    Found::End => return Ok(users.into_iter().map(u32::from_be_bytes).collect()),
+                    Found::Unsettled => continue 'afresh,
+                }
+            }
+        }
+    }
+
+    async fn set(&self, tx: &mut Transaction, key: &[u8], value: Option<&[u8]>) -> Result<()> {
+        Ok(tx.set_entry_async(&self.records, key, value).await?)
     }
 }
 
-/// The name of the store's table that holds a table's rows.
+/// The name of the store's table for a relation.
 pub(crate) fn tree_name(oid: u32) -> String {
     format!("sql.{oid}")
 }
@@ -175,83 +173,10 @@ fn relation_key(name: &str) -> Vec<u8> {
     [&relations_prefix(), &PUBLIC.to_be_bytes()[..], name.as_bytes()].concat()
 }
 
-/// The catalog as one session sees it.
-#[derive(Clone, Copy)]
-pub(crate) struct Names<'a> {
-    pub catalog: &'a Catalog,
-    pub pending: &'a Pending,
-    pub path: SearchPath,
+fn oid_key(oid: u32) -> Vec<u8> {
+    [&b"o"[..], &oid.to_be_bytes()].concat()
 }
 
-impl Names<'_> {
-    pub async fn find(self, name: &Name) -> Result<Option<Relation>> {
-        let (system, public) = match name.schema.as_deref() {
-            None => (true, self.path != SearchPath::System),
-            Some("information_schema") => {
-                return Err(unsupported!("information_schema").at(name.at));
-            }
-            Some(schema) => (schema == "pg_catalog", schema == "public"),
-        };
-        let system = system && known::is_relation(&name.name);
-        if public
-            && (!system || self.path == SearchPath::PublicThenSystem)
-            && let Some(relation) = self.find_public(&name.name).await?
-        {
-            return Ok(Some(relation));
-        }
-        match name.name.as_str() {
-            _ if !system => Ok(None),
-            "pg_class" => Ok(Some(Relation::PgClass)),
-            other => Err(unsupported!("system relation {other}").at(name.at)),
-        }
-    }
-
-    pub async fn find_public(self, name: &str) -> Result<Option<Relation>> {
-        if let Some(changed) = self.pending.find(name) {
-            return Ok(changed);
-        }
-        let view = self.catalog.db.read()?;
-        let stored = view.get_async(&self.catalog.records, &relation_key(name)[..]).await?;
-        Ok(match stored.map(|bytes| Record::decode(&bytes)).transpose()? {
-            None => None,
-            Some(Record::Index(index)) => Some(Relation::Index(index)),
-            Some(Record::Table(def)) => {
-                let tree = view.open_table_async(&tree_name(def.oid)).await?;
-                tree.map(|tree| Relation::Table(Arc::new(Table { def, tree, indexes: Vec::new() })))
-            }
-        })
-    }
-
-    /// Finds a relation that a utility statement needs.
-    pub async fn get(self, name: &Name) -> Result<Relation> {
-        let missing = || undefined_schema(name).unwrap_or_else(|| undefined_relation(name));
-        self.find(name).await?.ok_or_else(missing)
-    }
-
-    /// Reads the text form of a `regclass`: a name or an oid.
-    pub async fn oid_of(self, text: &str) -> Result<u32> {
-        if text == "-" {
-            return Ok(0);
-        } else if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit()) {
-            let oid = types::parse(Kind::Oid, text, &Style::DEFAULT)?;
-            return Ok(oid.as_int().unwrap_or_default() as u32);
-        }
-        let mut parts = literal::identifiers(text, '.').unwrap_or_default();
-        let name = parts.pop().ok_or_else(|| error!(INVALID_NAME, "invalid name syntax"))?;
-        if parts.len() > 1 {
-            return Err(unsupported!("names that include a database"));
-        }
-        Ok(self.get(&Name { schema: parts.pop(), name, at: 0 }).await?.oid())
-    }
-}
-
-pub(crate) fn undefined_relation(name: &Name) -> Error {
-    error!(UNDEFINED_TABLE, "relation \"{name}\" does not exist")
-}
-
-/// The error for the schema of a name, if it has one that does not exist.
-pub(crate) fn undefined_schema(name: &Name) -> Option<Error> {
-    let exists = |schema: &&str| matches!(*schema, "public" | "pg_catalog" | "information_schema");
-    let schema = name.schema.as_deref().filter(|schema| !exists(schema))?;
-    Some(error!(UNDEFINED_SCHEMA, "schema \"{schema}\" does not exist"))
+fn uses_prefix(sequence: u32) -> Vec<u8> {
+    [&b"u"[..], &sequence.to_be_bytes()].concat()
 }

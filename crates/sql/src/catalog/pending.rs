@@ -2,9 +2,8 @@
 
 use super::Relation;
 
-/// Upper bounds on what a change takes here and in the store, and on what each column adds.
+/// An upper bound on what a change takes here and in the store, without its table.
 const CHANGE_BYTES: usize = 1024;
-const COLUMN_BYTES: usize = 160;
 
 #[derive(Default)]
 pub(crate) struct Pending {
@@ -37,10 +36,17 @@ impl Pending {
         self.changes.iter().rfind(|(changed, _)| changed == name).map(|(_, now)| now.clone())
     }
 
+    /// The last name that the transaction gave to a relation.
+    pub fn name_of(&self, oid: u32) -> Option<&str> {
+        let found =
+            self.changes.iter().rfind(|(_, now)| now.as_ref().is_some_and(|r| r.oid() == oid));
+        found.map(|(name, _)| name.as_str())
+    }
+
     pub fn set(&mut self, name: &str, relation: Option<Relation>) {
         self.bytes += CHANGE_BYTES;
         if let Some(Relation::Table(table)) = &relation {
-            self.bytes += table.def.columns.len() * COLUMN_BYTES;
+            self.bytes += table.bytes();
         }
         self.changes.push((name.into(), relation));
         self.edits += 1;

@@ -25,20 +25,20 @@ const fn column(
 }
 
 pub(crate) static COLUMNS: [SystemColumn; 8] = [
-    column(1, "oid", Kind::Oid, |record| match record {
-        Record::Table(table) => Value::Int(table.oid.into()),
-        Record::Index(index) => Value::Int(index.oid.into()),
-    }),
+    column(1, "oid", Kind::Oid, |record| Value::Int(record.oid().into())),
     column(2, "relname", Kind::Name, |record| Value::bytes(record.name().as_bytes())),
     column(3, "relnamespace", Kind::Oid, |_| Value::Int(PUBLIC.into())),
     column(15, "relhasindex", Kind::Bool, |record| {
-        Value::bool(matches!(record, Record::Table(table) if table.key.is_some()))
+        Value::bool(
+            matches!(record, Record::Table(table) if table.key.is_some() || !table.indexes.is_empty()),
+        )
     }),
     column(16, "relisshared", Kind::Bool, |_| Value::bool(false)),
     column(17, "relpersistence", Kind::Char, |_| Value::bytes(b"p")),
     column(18, "relkind", Kind::Char, |record| match record {
         Record::Table(_) => Value::bytes(b"r"),
         Record::Index(_) => Value::bytes(b"i"),
+        Record::Sequence(_) => Value::bytes(b"S"),
     }),
     column(28, "relispartition", Kind::Bool, |_| Value::bool(false)),
 ];

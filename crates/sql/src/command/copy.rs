@@ -8,70 +8,71 @@ use std::sync::Arc;
 use quietline::Transaction;
 
 use super::copy_text::{Decoder, Lines};
-use crate::catalog::Table;
+use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::memory::{Account, Meter, Reservation};
-use crate::storage::{Inserter, RowIds};
+use crate::storage::RowIds;
 use crate::worker::{Job, Workers};
+use crate::write::{RuleId, Rules, Site, Writer};
 
 /// The bounds on a batch, which is as large as the budget can spare.
 const LEAST_BATCH: usize = 8 << 10;
 const MOST_BATCH: usize = 1 << 20;
+
+/// The table's rule is the first.
+const RULE: RuleId = RuleId(0);
+
+/// Where the rows go.
+pub(crate) struct Destination {
+    pub catalog: Arc<Catalog>,
+    pub rules: Rules,
+    pub writer: Writer,
+    /// Set until the first batch, if the transaction created or truncated the table.
+    pub may_load: bool,
+    pub _memory: [Reservation; 2],
+}
 
 /// The part of a `COPY` that goes to the worker. It has the session's transaction for the while.
 pub(crate) struct Load {
     pub tx: Transaction,
     pub row_ids: RowIds,
     pub rows: u64,
-    table: Arc<Table>,
-    /// Set until the first batch, if the transaction created or truncated the table.
-    may_load: bool,
+    into: Destination,
     /// The data in hand, starting with what was left of the last batch's final line.
     input: Vec<u8>,
     lines: Lines,
     decoder: Decoder,
-    inserter: Inserter,
+    /// A row with its defaults.
+    filled: Vec<u8>,
     /// Counts `input` and the decoder's buffers.
     meter: Meter,
 }
 
 impl Load {
-    pub fn with_style(mut self, style: crate::types::Style) -> Self {
-        self.decoder.style = style;
-        self
-    }
-
     pub fn new(
         tx: Transaction,
         row_ids: RowIds,
-        table: Arc<Table>,
+        into: Destination,
         positions: Vec<usize>,
         options: &crate::syntax::ast::CopyFrom,
-        may_load: bool,
         account: &Account,
     ) -> Self {
-        let decoder = Decoder::new(&table.def, positions, options.delimiter, &options.null);
-        let (input, lines, inserter) = Default::default();
-        Self {
-            tx,
-            row_ids,
-            rows: 0,
-            table,
-            may_load,
-            input,
-            lines,
-            decoder,
-            inserter,
-            meter: Meter::new(account),
-        }
+        let def = &into.rules[RULE].table.def;
+        let mut decoder = Decoder::new(def, positions, options.delimiter, &options.null);
+        decoder.style = into.writer.slots.style;
+        let ((input, lines, filled), meter) = (Default::default(), Meter::new(account));
+        Self { tx, row_ids, rows: 0, into, input, lines, decoder, filled, meter }
     }
 
     /// Loads the whole lines of `input`, or all of it if it is the last. Blocks on files.
     async fn run(&mut self, last: bool) -> Result<()> {
-        if std::mem::take(&mut self.may_load) {
-            self.inserter.begin_load(&mut self.tx, &self.table, self.meter.sibling())?;
+        let Destination { catalog, rules, writer, may_load, .. } = &mut self.into;
+        let (table, formulas) = (&*rules[RULE].table, &rules[RULE].formulas);
+        if std::mem::take(may_load) {
+            writer.begin_load(&mut self.tx, table)?;
         }
-        let def = &self.table.def;
+        let (def, site) = (&table.def, &mut Site { tx: &mut self.tx, db: &catalog.db, rules });
+        let has_default = |at| formulas.defaults.binary_search_by_key(&at, |(at, _)| *at).is_ok();
         let mut rest = &self.input[..];
         loop {
             let place = || format!("COPY {}, line {}", def.name, self.rows + 1);
@@ -80,15 +81,22 @@ impl Load {
                 error.with_context(context)
             };
             let Some(line) = self.lines.next(&mut rest, last).map_err(locate)? else { break };
-            let row = self.decoder.decode(def, line, &self.meter).map_err(locate)?;
-            self.inserter
-                .insert(&mut self.tx, &self.table, &mut self.row_ids, row)
-                .await
-                .map_err(locate)?;
+            let mut row = self.decoder.decode(def, line, &self.meter).map_err(locate)?;
+            if !formulas.defaults.is_empty() {
+                formulas
+                    .fill(def, row, has_default, &mut writer.slots, &mut self.filled)
+                    .map_err(locate)?;
+                row = &self.filled;
+            }
+            writer.insert(site, RULE, &mut self.row_ids, row).await.map_err(locate)?;
             self.rows += 1;
         }
         self.input.drain(..self.input.len() - rest.len());
-        if last { self.inserter.end_load(&mut self.tx) } else { Ok(()) }
+        if last {
+            writer.end_load(site.tx)?;
+            writer.settle(site).await?;
+        }
+        Ok(())
     }
 }
 

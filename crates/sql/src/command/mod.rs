@@ -2,8 +2,7 @@
 
 mod copy;
 mod copy_text;
-mod rebuild;
 mod schema;
 
-pub(crate) use copy::{CopyIn, Load};
+pub(crate) use copy::{CopyIn, Destination, Load};
 pub(crate) use schema::Ddl;

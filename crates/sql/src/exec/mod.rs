@@ -27,8 +27,9 @@ pub(crate) use slots::{Load, Slot, Slots};
 use crate::catalog::{Record, relations_prefix};
 use crate::error::{Result, error};
 use crate::memory::Account;
-use crate::storage::{HashTable, Inserter, Probe, RowIds, Sorter, row};
+use crate::storage::{HashTable, Probe, RowIds, Sorter, row};
 use crate::types::{self, Type, Value};
+use crate::write::{Site, Writer};
 use gather::sorter;
 use read::{Reader, Scanning};
 
@@ -47,9 +48,17 @@ const FREED_INLINE: usize = 16 << 20;
 /// What a statement borrows from its session.
 pub(crate) struct Env<'a> {
     pub tx: &'a mut Transaction,
+    pub db: &'a Database,
     pub row_ids: &'a mut RowIds,
     /// Present on a worker, where a step may block.
     pub blocking: Option<&'a Database>,
+}
+
+impl Env<'_> {
+    #[inline]
+    fn site<'a>(&'a mut self, program: &'a Program) -> Site<'a> {
+        Site { tx: self.tx, db: self.db, rules: &program.rules }
+    }
 }
 
 /// Why [`Frame::run`] returned. After all but `Done`, it can be called again.
@@ -96,27 +105,15 @@ pub(crate) struct Frame {
     key: Vec<u8>,
     row: Vec<u8>,
     reader: Reader,
-    inserter: Inserter,
+    writer: Writer,
 }
 
 impl Frame {
     pub fn new(account: &Account) -> Self {
         let (changed, fuel, view, may_load, next_step, cursors) = Default::default();
-        let (key, row, reader, inserter) = Default::default();
-        let slots = Slots::new(account);
-        Self {
-            slots,
-            changed,
-            fuel,
-            view,
-            may_load,
-            next_step,
-            cursors,
-            key,
-            row,
-            reader,
-            inserter,
-        }
+        let (key, row, reader) = Default::default();
+        let (slots, writer) = (Slots::new(account), Writer::new(account));
+        Self { slots, changed, fuel, view, may_load, next_step, cursors, key, row, reader, writer }
     }
 
     /// Gets ready to run, once the inputs are in their slots. `may_load` says that the transaction
@@ -126,6 +123,10 @@ impl Frame {
         self.view = Some(view);
         (self.next_step, self.changed, self.fuel, self.may_load) =
             (0, 0, program.quantum, may_load);
+        if program.rules.computes {
+            self.writer.slots.style = self.slots.style;
+            self.writer.slots.draws.access.clone_from(&self.slots.draws.access);
+        }
         self.cursors.resize_with(program.cursors, Cursor::default);
         program.cleared.iter().for_each(|&slot| self.slots.set_int(slot, None));
     }
@@ -135,7 +136,8 @@ impl Frame {
     pub fn release(&mut self) {
         self.view = None;
         self.cursors.drain(..).for_each(|mut cursor| cursor.close(&self.slots));
-        self.inserter.discard_load();
+        self.writer.release();
+        self.slots.draws.release();
         self.slots.end_step();
         self.slots.meter.release(self.reader.release());
         if self.slots.meter.counted() > KEPT_BYTES {
@@ -148,6 +150,9 @@ impl Frame {
     pub async fn run(&mut self, program: &Program, env: Env<'_>) -> Result<Pause> {
         let paused = self.run_steps(program, env).await;
         let postponed = paused.is_err() && self.slots.is_out_of_patience();
+        if postponed || matches!(paused, Ok(Pause::WouldBlock)) {
+            self.slots.draws.postpone();
+        }
         self.slots.end_step();
         if postponed { Ok(Pause::WouldBlock) } else { paused }
     }
@@ -164,6 +169,11 @@ impl Frame {
             let jump = match &program.steps[self.next_step] {
                 step if env.blocking.is_none() && self.would_block(step) => {
                     return Ok(Pause::WouldBlock);
+                }
+                // A statement has made all its writes before it has a row to send.
+                Step::Emit | Step::Halt if self.writer.has_backlog() => {
+                    Box::pin(self.writer.settle(&mut env.site(program))).await?;
+                    continue;
                 }
                 Step::Emit => {
                     let values = program.output.iter().map(|slot| self.slots.get(*slot));
@@ -205,21 +215,27 @@ impl Frame {
                     found.is_none().then_some(done)
                 }
                 Step::Change { target, action, locked: false, changed, next } => self
-                    .change(env.tx, target, action)
+                    .change(&mut env.site(program), target, action)
                     .await?
                     .map(|done| if done { changed } else { next }),
                 Step::Change { target, action, locked: true, changed, .. } => {
-                    Box::pin(self.change_locked(env.tx, target, action)).await?;
+                    Box::pin(self.change_locked(&mut env.site(program), target, action)).await?;
                     Some(changed)
                 }
-                Step::Insert { table, values } => {
-                    self.row.clear();
-                    for (value, column) in values.iter().zip(&table.def.columns) {
-                        put_column(&self.slots, value, column.ty, &mut self.row)?;
-                    }
-                    self.inserter.insert(env.tx, table, env.row_ids, &self.row).await?;
+                Step::Insert { rule, values } => {
+                    self.build_new_row(&program.rules[*rule].table, values)?;
+                    let site = &mut Site { tx: env.tx, db: env.db, rules: &program.rules };
+                    self.writer.insert(site, *rule, env.row_ids, &self.row).await?;
                     self.changed += 1;
                     None
+                }
+                Step::Upsert { rule, values, arbiters, target, inserted } => {
+                    self.build_new_row(&program.rules[*rule].table, values)?;
+                    let site = &mut Site { tx: env.tx, db: env.db, rules: &program.rules };
+                    let upsert = self.upsert(site, env.row_ids, *rule, arbiters, target.as_deref());
+                    let new = Box::pin(upsert).await?;
+                    self.changed += u64::from(new);
+                    new.then_some(inserted)
                 }
                 Step::AddToSort { cursor, keys, carried } => {
                     match self.add_to_sort(*cursor, keys, carried, env.blocking)? {
@@ -363,16 +379,15 @@ impl Frame {
                 Some(..=1) => return Ok(Some(done)),
                 Some(left) => slots.set_int(*count, Some(left - 1)),
             },
-            Step::BeginLoad(table) if self.may_load => {
-                self.inserter.begin_load(env.tx, table, slots.meter.sibling())?
-            }
+            Step::BeginLoad(table) if self.may_load => self.writer.begin_load(env.tx, table)?,
             Step::BeginLoad(_) => {}
-            Step::EndLoad => self.inserter.end_load(env.tx)?,
+            Step::EndLoad => self.writer.end_load(env.tx)?,
             Step::Fetch { .. }
             | Step::NextInRange { .. }
             | Step::NextInCatalog { .. }
             | Step::Change { .. }
             | Step::Insert { .. }
+            | Step::Upsert { .. }
             | Step::AddToSort { .. }
             | Step::AddToHash { .. }
             | Step::FinishSort { .. }
@@ -386,7 +401,7 @@ impl Frame {
 }
 
 #[inline]
-fn check_size(what: &str, bytes: usize, most: usize) -> Result<()> {
+pub(crate) fn check_size(what: &str, bytes: usize, most: usize) -> Result<()> {
     if bytes > most {
         return Err(error!(LIMIT_EXCEEDED, "{what} is longer than {most} bytes"));
     }
@@ -395,7 +410,7 @@ fn check_size(what: &str, bytes: usize, most: usize) -> Result<()> {
 
 /// Appends the value of a column to a row.
 #[inline]
-fn put_column(slots: &Slots, value: &Expr, ty: Type, row: &mut Vec<u8>) -> Result<()> {
+pub(crate) fn put_column(slots: &Slots, value: &Expr, ty: Type, row: &mut Vec<u8>) -> Result<()> {
     let put = || {
         let value = value.eval(slots)?;
         slots.room(row, value.as_bytes().len())?;

@@ -9,10 +9,12 @@ pub(crate) use crate::functions::aggregate::AggregateFunction;
 use crate::storage::Tree;
 use crate::syntax::ast::LockWait;
 use crate::types::Kind;
+use crate::write::{Arbiters, RuleId, Rules};
 
 #[derive(Default)]
 pub(crate) struct Program {
     pub steps: Vec<Step>,
+    pub rules: Rules,
     /// The step that each label stands for.
     pub labels: Vec<usize>,
     pub slots: usize,
@@ -166,8 +168,17 @@ pub(crate) enum Step {
     BeginLoad(Arc<Table>),
     /// There is a value for each column.
     Insert {
-        table: Arc<Table>,
+        rule: RuleId,
         values: Vec<Expr>,
+    },
+    /// Inserts and jumps, unless an arbiter has the key. Then it goes on, and if there is a `target`
+    /// the row that is in the way has been locked and read.
+    Upsert {
+        rule: RuleId,
+        values: Vec<Expr>,
+        arbiters: Arbiters,
+        target: Option<Box<Target>>,
+        inserted: Label,
     },
     EndLoad,
     /// Reads columns of the row that has just been inserted or updated.
@@ -292,10 +303,18 @@ pub(crate) struct Target {
 #[derive(Clone)]
 pub(crate) enum Action {
     Lock,
-    Delete,
+    Delete(RuleId),
     /// There is an entry for each column, which is `None` if the column stays as it is.
     Update {
+        rule: RuleId,
         values: Vec<Option<Expr>>,
         sets_key: bool,
     },
+}
+
+impl Action {
+    pub fn update(table: &Table, rule: RuleId, values: Vec<Option<Expr>>) -> Self {
+        let sets_key = table.def.key_columns().iter().any(|&position| values[position].is_some());
+        Self::Update { rule, values, sets_key }
+    }
 }

@@ -1,5 +1,6 @@
 //! Reads stored rows into slots, from a table or through one of its indexes.
 
+use std::borrow::Cow;
 use std::ops::Bound;
 
 use futures_lite::future::yield_now;
@@ -206,8 +207,12 @@ fn cover(claimed: &mut usize, bytes: usize, slots: &Slots) -> Result<()> {
 
 #[inline]
 fn load(scan: &Scan, key: &[u8], row: &[u8], slots: &mut Slots) -> Result<()> {
-    slots.load(&scan.loads, row)?;
+    let row = scan.table.completed(row)?;
+    if let Cow::Owned(copy) = &row {
+        slots.make(copy.capacity())?;
+    }
+    slots.load(&scan.loads, &row)?;
     let Some(stored) = scan.stored else { return Ok(()) };
     slots.set(stored.key, &Value::bytes(key))?;
-    slots.set(stored.row, &Value::bytes(row))
+    slots.set(stored.row, &Value::bytes(&row))
 }

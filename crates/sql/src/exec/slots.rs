@@ -12,6 +12,7 @@ use std::borrow::Cow;
 use super::Expr;
 use crate::error::{Result, error};
 use crate::memory::{Account, Meter};
+use crate::sequence::Draws;
 use crate::storage::row;
 use crate::types::numeric::Decimal;
 use crate::types::time::Interval;
@@ -89,6 +90,7 @@ pub(crate) struct Slots {
     cells: Vec<Cell>,
     /// The session's settings, as they were when the statement began.
     pub style: Style,
+    pub draws: Draws,
     /// Counts the cells, and all else that the statement holds.
     pub meter: Meter,
     /// The part of that count which is for the temporary values of this step.
@@ -100,9 +102,9 @@ pub(crate) struct Slots {
 
 impl Slots {
     pub fn new(account: &Account) -> Self {
-        let (cells, temporary, touched) = Default::default();
+        let (cells, draws, temporary, touched) = Default::default();
         let (style, meter) = (Style::DEFAULT, Meter::new(account));
-        Self { cells, style, meter, temporary, touched, patience: usize::MAX }
+        Self { cells, style, draws, meter, temporary, touched, patience: usize::MAX }
     }
 
     /// Makes sure that there are `count` slots. What they hold is left over.
@@ -136,6 +138,7 @@ impl Slots {
     #[inline]
     pub fn end_step(&mut self) -> usize {
         self.patience = usize::MAX;
+        self.draws.end_step();
         self.meter.release(self.temporary.take());
         self.touched.take()
     }
@@ -148,6 +151,11 @@ impl Slots {
             return Err(error!(INTERNAL_ERROR, "a step is too long for an event loop"));
         }
         Ok(())
+    }
+
+    /// Announces a wait for the disk, which no step on an event loop has the patience for.
+    pub fn may_block(&self) -> Result<()> {
+        self.patience.checked_add(1).map_or(Ok(()), |too_many| self.touch(too_many))
     }
 
     /// Announces a temporary value of this many bytes.

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::bind::Grouping;
+use crate::bind::{Conflict, Grouping};
 use crate::catalog::Table;
 use crate::catalog::system::SystemColumn;
 use crate::exec::{Action, Expr, KeyRange, Limit, Load, Scan, Slot, SortKey, Target};
+use crate::write::RuleId;
 
 /// An operator. It leaves each of its rows in slots, and can use those of the operators that run
 /// outside it.
@@ -100,6 +101,8 @@ pub(super) enum Check {
 pub(super) struct Insert {
     pub table: Arc<Table>,
     pub values: Vec<Expr>,
+    pub rule: RuleId,
+    pub conflict: Option<Conflict>,
     pub bulk: bool,
     pub returned: Vec<Load>,
 }

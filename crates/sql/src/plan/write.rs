@@ -60,21 +60,24 @@ impl Claimed {
     pub fn apply(self, mut node: Node, write: Option<Write>, meter: &Meter) -> Result<Node> {
         let (action, returned) = match write {
             None => (Action::Lock, Vec::new()),
-            Some(Write { change: RowChange::Insert { table, values, bulk }, returned }) => {
+            Some(Write {
+                change: RowChange::Insert { table, values, bulk, conflict },
+                rule,
+                returned,
+            }) => {
                 return Ok(Node::Insert(
                     Box::new(node),
-                    Box::new(Insert { table, values, bulk, returned }),
+                    Box::new(Insert { table, values, rule, conflict, bulk, returned }),
                 ));
             }
-            Some(Write { change: RowChange::Delete, returned }) => (Action::Delete, returned),
-            Some(Write { change: RowChange::Update(values), returned }) => {
+            Some(Write { change: RowChange::Delete, rule, returned }) => {
+                (Action::Delete(rule), returned)
+            }
+            Some(Write { change: RowChange::Update(values), rule, returned }) => {
                 let size = values.iter().flatten().map(Expr::size).sum::<usize>()
                     + size_of_val(&values[..]);
                 meter.claim(2 * size)?;
-                let mut key_columns =
-                    self.targets[0].table.def.key.iter().flat_map(|key| &key.columns);
-                let sets_key = key_columns.any(|&position| values[position].is_some());
-                (Action::Update { values, sets_key }, returned)
+                (Action::update(&self.targets[0].table, rule, values), returned)
             }
         };
         for target in self.targets {

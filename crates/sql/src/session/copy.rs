@@ -4,14 +4,18 @@ use quietline::TableLock;
 
 use super::Session;
 use super::portal::Outcome;
-use crate::bind::target_positions;
-use crate::command::{CopyIn, Load};
+use crate::bind::{LoadRules, load_rules, target_positions};
+use crate::catalog::Related;
+use crate::command::{CopyIn, Destination, Load};
 use crate::error::{Error, Result, error};
-use crate::memory::Reservation;
+use crate::memory::{Meter, Reservation};
 use crate::output::{Flow, Sink, Tag};
 use crate::prepared::Stamp;
+use crate::sequence::Access;
 use crate::syntax::Script;
 use crate::syntax::ast::CopyFrom;
+use crate::types::Style;
+use crate::write::Writer;
 
 pub(super) struct Copying {
     pub copy: CopyIn,
@@ -48,19 +52,28 @@ impl Session {
     }
 
     pub(super) async fn begin_copy(&mut self, copy: &CopyFrom) -> Result<Outcome> {
-        let db = &self.local.engine.catalog.db;
-        let table = loop {
+        let (positions, LoadRules { rules, tables, sequences }, memory) = loop {
             let stamp = Stamp::of(self.names());
             let table = self.names().get(&copy.table).await?.into_table(&copy.table)?;
-            let store = self.transaction.store(db, self.settings.values())?;
-            let locked = store.lock_table_async(&table.tree, TableLock::Shared).await;
-            let stale = stamp != Stamp::of(self.names());
-            match locked {
-                Ok(()) | Err(quietline::Error::NoSuchTable { .. }) if stale => {}
-                locked => break locked.map(|()| table)?,
+            let (mut related, mut memory) = (Related::default(), self.running.reservation());
+            self.names().relate(&table, false, &mut related, &mut memory).await?;
+            let store =
+                self.transaction.store(&self.local.engine.catalog.db, self.settings.values())?;
+            let trees = related.tables.values().map(|table| &table.tree);
+            for tree in trees.chain(related.sequences.values().map(|sequence| &sequence.tree)) {
+                store.lock_table_async(tree, TableLock::Shared).await?;
+            }
+            if stamp == Stamp::of(self.names()) {
+                let positions = target_positions(&table.def, &copy.columns)?;
+                let left_out = table.def.live_columns().filter(|(at, _)| !positions.contains(at));
+                let defaults =
+                    Vec::from_iter(left_out.filter(|(_, c)| c.default.is_some()).map(|(at, _)| at));
+                let meter = Meter::new(&self.running);
+                let rules = load_rules(&table, &defaults, &related, &meter)?;
+                break (positions, rules, [memory, meter.into_reservation()]);
             }
         };
-        let positions = target_positions(&table.def, &copy.columns)?;
+        let table = &tables[0];
         let (transaction, settings) = (&mut self.transaction, self.settings.values());
         transaction.check_writable(settings, "COPY FROM")?;
         if copy.freeze && !transaction.pending.is_fresh(table.def.oid, transaction.innermost()) {
@@ -69,15 +82,19 @@ impl Session {
                 "cannot perform COPY FREEZE because the table was not created or truncated in the current subtransaction"
             ));
         }
-        self.check_age(std::slice::from_ref(&table), &[]).await?;
+        self.check_age(&tables, &[]).await?;
         let may_load = self.transaction.pending.is_fresh(table.def.oid, Default::default());
         let batch = CopyIn::reserve_batch(&self.running)?;
         let tx = self.transaction.lend(&self.local.engine.catalog.db, self.settings.values())?;
         let columns = positions.len() as u16;
-        let load =
-            Load::new(tx, self.row_ids.lend(), table, positions, copy, may_load, &self.running);
-        let now = Some(self.transaction.started_at());
-        let load = load.with_style(crate::types::Style { now, ..self.settings.values().style });
+        let mut writer = Writer::new(&self.running);
+        let (sequences, history) = (sequences.into(), self.history.clone());
+        writer.slots.draws.access = Some(Access { sequences, history, read_only: false });
+        writer.slots.style =
+            Style { now: Some(self.transaction.started_at()), ..self.settings.values().style };
+        let catalog = self.local.engine.catalog.clone();
+        let into = Destination { catalog, rules, writer, may_load, _memory: memory };
+        let load = Load::new(tx, self.row_ids.lend(), into, positions, copy, &self.running);
         self.copying = Some(Box::new(Copying { copy: CopyIn::new(load, batch), script: None }));
         Ok(Outcome::CopyIn { columns })
     }

@@ -20,6 +20,7 @@ use crate::error::{Error, Level, Notice, Result, error};
 use crate::memory::{Account, Reservation};
 use crate::output::Sink;
 use crate::prepared::Prepared;
+use crate::sequence::History;
 use crate::settings::Settings;
 use crate::storage::RowIds;
 use copy::Copying;
@@ -59,6 +60,7 @@ pub struct Session {
     settings: Settings,
     transaction: Transaction,
     row_ids: RowIds,
+    history: History,
     unnamed_statement: Option<Rc<Prepared>>,
     statements: HashMap<Box<str>, Rc<Prepared>>,
     portals: Portals,
@@ -80,6 +82,7 @@ impl Session {
             settings: Settings::new(parameters, &kept)?,
             transaction: Transaction::new(&kept),
             row_ids: RowIds::new(context.local.engine.row_ids.clone()),
+            history: History::new(),
             unnamed_statement: None,
             statements: HashMap::default(),
             portals: Portals::new(&running),

@@ -16,6 +16,7 @@ use crate::exec::{Env, Frame, Pause};
 use crate::memory::{Account, Reservation};
 use crate::output::{Format, Row, Sink, Tag, WIDE_ROW};
 use crate::prepared::{Body, Plan, Prepared, Stamp};
+use crate::sequence::Access;
 use crate::storage::{RowIds, Tree};
 use crate::syntax::ast::Utility;
 use crate::types::{self, Value};
@@ -133,7 +134,7 @@ impl Portals {
         let portals = self.named.values().chain([&self.unnamed]);
         let live = portals.filter(|portal| portal.progress != Progress::Finished);
         let plans = live.filter_map(|portal| portal.prepared.as_ref()?.plan());
-        plans.flat_map(|plan| &plan.tables).map(|table| table.def.oid).collect()
+        plans.flat_map(Plan::locks).map(|(oid, _)| oid).collect()
     }
 }
 
@@ -160,8 +161,8 @@ impl Session {
         let Some(plan) = prepared.plan() else { return Ok(true) };
         let store =
             self.transaction.store(&self.local.engine.catalog.db, self.settings.values())?;
-        for table in &plan.tables {
-            if let Err(error) = store.lock_table_async(&table.tree, TableLock::Shared).await {
+        for (_, tree) in plan.locks() {
+            if let Err(error) = store.lock_table_async(tree, TableLock::Shared).await {
                 let dropped = matches!(error, quietline::Error::NoSuchTable { .. });
                 return if dropped && plan.stamp != Stamp::of(self.names()) {
                     Ok(false)
@@ -238,6 +239,11 @@ impl Session {
             portal.frame.slots.set_int(slot, now);
             portal.frame.slots.style.now = now;
         }
+        if let Some(sequences) = plan.inputs.sequences.clone() {
+            let read_only = transaction.modes(self.settings.values()).read_only;
+            let history = self.history.clone();
+            portal.frame.slots.draws.access = Some(Access { sequences, history, read_only });
+        }
         let may_load =
             plan.loads.is_some_and(|oid| transaction.pending.is_fresh(oid, Default::default()));
         portal.frame.start(&plan.program, view, may_load);
@@ -288,8 +294,12 @@ impl Session {
         let (mut rows, mut rows_at_last_turn) = (0, 0);
         loop {
             let tx = self.transaction.store(&engine.catalog.db, self.settings.values())?;
-            let mut pause =
-                frame.run(program, Env { tx, row_ids: &mut self.row_ids, blocking: None }).await?;
+            let mut pause = frame
+                .run(
+                    program,
+                    Env { tx, db: &engine.catalog.db, row_ids: &mut self.row_ids, blocking: None },
+                )
+                .await?;
             if matches!(pause, Pause::Tired)
                 && rows > std::mem::replace(&mut rows_at_last_turn, rows)
             {
@@ -342,7 +352,10 @@ async fn run_on_worker(
         let (frame, tx, row_ids) = &mut lent;
         let result = loop {
             frame.fuel = program.quantum * WORKER_QUANTA;
-            match frame.run(&program, Env { tx, row_ids, blocking: Some(&catalog.db) }).await {
+            match frame
+                .run(&program, Env { tx, db: &catalog.db, row_ids, blocking: Some(&catalog.db) })
+                .await
+            {
                 Ok(Pause::Tired) => yield_now().await,
                 result => break result,
             }

@@ -12,7 +12,7 @@ use crate::output::{Row, Sink, Tag};
 use crate::prepared::Prepared;
 use crate::settings;
 use crate::syntax::ast::{Ident, Name, SchemaChange, Utility};
-use crate::types::Value;
+use crate::types::{Style, Value};
 
 impl Session {
     pub(super) async fn utility(
@@ -111,7 +111,10 @@ impl Session {
         let mut ddl = Ddl {
             catalog: engine.catalog.clone(),
             account: self.running.clone(),
-            has_old_snapshot: transaction.has_snapshot(settings),
+            style: Style { now: Some(transaction.started_at()), ..settings.style },
+            history: self.history.clone(),
+            row_ids: self.row_ids.lend(),
+            drafts: Vec::new(),
             tx: transaction.lend(&engine.catalog.db, settings)?,
             pending: std::mem::take(&mut transaction.pending),
             path: settings.path,
@@ -124,8 +127,8 @@ impl Session {
             let result = ddl.run(&change).await;
             (ddl, result)
         });
-        let (Ddl { tx, pending, notices, .. }, result) = job.await;
-        (transaction.store, transaction.pending) = (Some(tx), pending);
+        let (Ddl { tx, pending, row_ids, notices, .. }, result) = job.await;
+        (transaction.store, transaction.pending, self.row_ids) = (Some(tx), pending, row_ids);
         for notice in notices {
             self.notify(&notice, sink);
             if sink.is_full() {

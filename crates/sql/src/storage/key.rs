@@ -49,12 +49,6 @@ fn put_other(value: &Value<'_>, out: &mut Vec<u8>) {
     }
 }
 
-/// The same as [`put`].
-#[inline]
-pub(crate) fn put_column(value: &Value<'_>, kind: Kind, out: &mut Vec<u8>) {
-    put(value, kind, out);
-}
-
 /// Appends any value, after a byte that places NULL. A descending part has its bits inverted.
 pub(crate) fn put_ordered(
     value: &Value<'_>,
@@ -87,11 +81,11 @@ mod tests {
     #[test]
     fn the_bytes_of_a_key_do_not_change() {
         let mut key = Vec::new();
-        put_column(&Value::Int(-2), Kind::Int2, &mut key);
-        put_column(&Value::Int(1), Kind::Int4, &mut key);
-        put_column(&Value::bytes(b"a "), Kind::Bpchar, &mut key);
-        put_column(&Value::bytes(b"a "), Kind::Text, &mut key);
-        put_column(&Value::Int(0), Kind::Timestamp, &mut key);
+        put(&Value::Int(-2), Kind::Int2, &mut key);
+        put(&Value::Int(1), Kind::Int4, &mut key);
+        put(&Value::bytes(b"a "), Kind::Bpchar, &mut key);
+        put(&Value::bytes(b"a "), Kind::Text, &mut key);
+        put(&Value::Int(0), Kind::Timestamp, &mut key);
         assert_eq!(key, b"\x7f\xfe\x80\0\0\x01a\0a \0\x80\0\0\0\0\0\0\0");
     }
 }

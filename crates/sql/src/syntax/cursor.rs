@@ -15,6 +15,7 @@ pub(super) struct Cursor<'a> {
     /// The index of the next token.
     pub next: usize,
     pub relations: Vec<Name>,
+    pub targets: Vec<(Offset, bool)>,
     pub parameters: usize,
     /// How deep the expression being lowered is.
     pub depth: usize,
@@ -30,6 +31,7 @@ impl<'a> Cursor<'a> {
             tokens,
             next: 0,
             relations: Vec::new(),
+            targets: Vec::new(),
             parameters: 0,
             depth: 0,
             joins: 0,
@@ -49,6 +51,7 @@ impl<'a> Cursor<'a> {
         }
         let explain = self.eat("explain").then(|| self.explain_options()).transpose()?;
         let statement = if explain.is_some() || self.at_data_statement() {
+            self.note_quoted_relations();
             Statement::Data(Box::new(self.data_statement()?))
         } else {
             Statement::Utility(self.utility()?)
@@ -56,8 +59,16 @@ impl<'a> Cursor<'a> {
         if !self.at_end() {
             return Err(self.unexpected());
         }
-        let Self { relations, parameters, tokens, .. } = self;
-        Ok(Parsed { statement, explain, relations, parameters, tokens: tokens.len(), bytes })
+        let Self { relations, targets, parameters, tokens, .. } = self;
+        Ok(Parsed {
+            statement,
+            explain,
+            relations,
+            targets,
+            parameters,
+            tokens: tokens.len(),
+            bytes,
+        })
     }
 
     pub fn at_end(&self) -> bool {

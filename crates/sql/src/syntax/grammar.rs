@@ -93,6 +93,7 @@ const AFTER_AN_EXPRESSION: &[&str] = &[
     "as",
     "asc",
     "desc",
+    "do",
     "returning",
 ];
 

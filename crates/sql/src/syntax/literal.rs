@@ -2,8 +2,9 @@
 
 use std::borrow::Cow;
 
+use super::ast::Name;
 use super::lexer::{continuation, quoted};
-use crate::error::{Result, error};
+use crate::error::{Offset, Result, error, unsupported};
 use crate::types::{MAX_NAME_LEN, utf8};
 
 /// The name that a word stands for: unquoted or folded to lower case, and cut to length.
@@ -17,6 +18,16 @@ pub(crate) fn identifier(token: &str) -> String {
     };
     name.truncate(name.floor_char_boundary(MAX_NAME_LEN));
     name
+}
+
+/// Reads the name of a relation that is given inside a string.
+pub(crate) fn relation_name(text: &str, at: Offset) -> Result<Name> {
+    let mut parts = identifiers(text, '.').unwrap_or_default();
+    let name = parts.pop().ok_or_else(|| error!(INVALID_NAME, "invalid name syntax"))?;
+    if parts.len() > 1 {
+        return Err(unsupported!("names that include a database"));
+    }
+    Ok(Name { schema: parts.pop(), name, at })
 }
 
 /// Splits names given inside a string, such as a search path or a `regclass`.

@@ -19,13 +19,14 @@ mod lower_type;
 mod modify;
 mod query;
 mod schema;
+mod stored;
 mod utility;
 
 pub(crate) use keywords::quote;
 pub(crate) use lexer::{Token, TokenKind, tokenize};
-pub(crate) use schema::second_primary_key;
+pub(crate) use stored::{Expression, parse_expression};
 
-use crate::error::{Result, SqlState};
+use crate::error::{Offset, Result, SqlState};
 use crate::memory::{Account, Meter, Reservation};
 use cursor::Cursor;
 
@@ -44,6 +45,8 @@ pub(crate) struct Parsed {
     pub explain: Option<ast::Explain>,
     /// The relations that a data statement names.
     pub relations: Vec<ast::Name>,
+    /// Those whose sequences and foreign keys are needed too, and whether it may remove their keys.
+    pub targets: Vec<(Offset, bool)>,
     /// The highest `$n`.
     pub parameters: usize,
     pub tokens: usize,

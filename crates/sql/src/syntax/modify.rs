@@ -1,6 +1,9 @@
 //! Parses `INSERT`, `UPDATE` and `DELETE`.
 
-use super::ast::{Alias, Expr, Ident, InsertSource, Modification, Modify, With};
+use super::ast::{
+    Alias, ConflictTarget, Expr, Ident, InsertSource, Modification, Modify, OnConflict, Overriding,
+    With,
+};
 use super::cursor::Cursor;
 use crate::error::{Result, error};
 
@@ -32,6 +35,11 @@ impl Cursor<'_> {
                 Modification::Delete { using: self.sources_after("using")?, filter: self.filter()? }
             }
         };
+        let removes = match &change {
+            Modification::Insert { conflict, .. } => conflict.iter().any(|c| c.update.is_some()),
+            Modification::Update { .. } | Modification::Delete { .. } => true,
+        };
+        self.targets.push((table.at, removes));
         self.refuse("", &["returning with"])?;
         let returning =
             if self.eat("returning") { self.list(Self::select_item)? } else { Vec::new() };
@@ -43,8 +51,11 @@ impl Cursor<'_> {
         if self.sees("(") && !self.opens_query(self.next) {
             columns = self.parenthesized(Self::target_column)?;
         }
-        self.refuse("", &["overriding"])?;
-        let source = if columns.is_empty() && self.eat("default values") {
+        let overriding = match self.eat("overriding system value") {
+            true => Some(Overriding::System),
+            false => self.eat("overriding user value").then_some(Overriding::User),
+        };
+        let source = if columns.is_empty() && overriding.is_none() && self.eat("default values") {
             InsertSource::Values(vec![Vec::new()])
         } else if self.at_plain_values() {
             self.next += 1;
@@ -52,8 +63,34 @@ impl Cursor<'_> {
         } else {
             InsertSource::Select(Box::new(self.query()?))
         };
-        self.refuse("", &["on conflict"])?;
-        Ok(Modification::Insert { columns, source })
+        let conflict = self.eat("on conflict").then(|| self.on_conflict()).transpose()?;
+        Ok(Modification::Insert { columns, overriding, source, conflict })
+    }
+
+    fn on_conflict(&mut self) -> Result<Box<OnConflict>> {
+        let target = if self.eat("on constraint") {
+            ConflictTarget::Constraint(self.ident()?)
+        } else if self.sees("(") {
+            let columns = self.parenthesized(|this| match this.spelling(this.next + 1) {
+                "," | ")" | "" => this.ident(),
+                _ => Err(this.missing("anything but columns as the target of ON CONFLICT")),
+            })?;
+            ConflictTarget::Columns(columns, self.filter()?)
+        } else {
+            ConflictTarget::Any
+        };
+        if self.eat("do nothing") {
+            return Ok(Box::new(OnConflict { target, update: None }));
+        }
+        self.expect("do update")?;
+        if matches!(target, ConflictTarget::Any) {
+            return Err(error!(
+                SYNTAX_ERROR,
+                "ON CONFLICT DO UPDATE requires inference specification or constraint name"
+            )
+            .with_hint("For example, ON CONFLICT (column_name)."));
+        }
+        Ok(Box::new(OnConflict { target, update: Some((self.assignments()?, self.filter()?)) }))
     }
 
     /// With any clause after it, `VALUES` is a query like another, which has types of its own.

@@ -58,7 +58,7 @@ impl Cursor<'_> {
             | "release" => Utility::Transaction(self.control(&first)?),
             "create" => Utility::Schema(self.create()?),
             "alter" => Utility::Schema(self.alter()?),
-            "drop" => Utility::Schema(self.drop_tables()?),
+            "drop" => Utility::Schema(self.drop_relations()?),
             "truncate" => Utility::Schema(self.truncate()?),
             "copy" => Utility::Copy(self.copy()?),
             "set" => self.set()?,

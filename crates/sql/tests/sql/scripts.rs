@@ -109,7 +109,7 @@ fn postgres(mut client: postgres::Client) -> Connection {
     let run = move |sql: &str| {
         let (lines, count) = postgresql::run(&mut client, sql).map_err(|error| Failure {
             code: error.code().unwrap().code().into(),
-            message: format!("{error:?}"),
+            message: error.as_db_error().unwrap().message().into(),
         })?;
         let Some(lines) = lines else { return Ok(DBOutput::StatementComplete(count)) };
         // This client shows the types only of a prepared statement.

@@ -117,7 +117,7 @@ impl Compiler<'_, '_> {
             Node::Change(_, change) => {
                 let verb = match change.action {
                     Action::Lock => "LockRows",
-                    Action::Delete => "Delete",
+                    Action::Delete(_) => "Delete",
                     Action::Update { .. } => "Update",
                 };
                 format!("{verb} on {}", quote(&change.target.table.def.name))

@@ -1,13 +1,19 @@
 //! The steps that insert, lock, update and delete rows.
 
+use std::sync::Arc;
+
 use super::Compiler;
+use crate::bind::{Conflict, Upsert};
+use crate::catalog::Table;
 use crate::error::Result;
-use crate::exec::{Action, Label, Load, Step};
+use crate::exec::{Action, Expr, Label, Load, Step, Target};
 use crate::plan::node::{Change, Check, Insert, Node};
+use crate::syntax::ast::LockWait;
+use crate::write::RuleId;
 
 impl Compiler<'_, '_> {
     pub fn insert(&mut self, input: Node, insert: Insert, done: Label) -> Result<Label> {
-        let Insert { table, mut values, bulk, returned } = insert;
+        let Insert { table, mut values, rule, conflict, bulk, returned } = insert;
         // A load replaces the table's tree, which another write of the statement may be using.
         let bulk = bulk && self.planner.shared.iter().all(|shared| !shared.writes);
         let exhausted = if bulk { self.label() } else { done };
@@ -16,7 +22,10 @@ impl Compiler<'_, '_> {
         }
         let next = self.open(input, exhausted)?;
         values.iter_mut().try_for_each(|value| self.lower_in_place(value))?;
-        self.push(Step::Insert { table, values })?;
+        match conflict {
+            None => self.push(Step::Insert { rule, values })?,
+            Some(conflict) => self.upsert(table, rule, values, conflict, next)?,
+        }
         if bulk {
             let row = self.label();
             self.push(Step::Jump(row))?;
@@ -26,6 +35,39 @@ impl Compiler<'_, '_> {
             self.place(row);
         }
         self.load_written(returned).map(|()| next)
+    }
+
+    /// Falls through once a row has been inserted or updated.
+    fn upsert(
+        &mut self,
+        table: Arc<Table>,
+        rule: RuleId,
+        values: Vec<Expr>,
+        Conflict { arbiters, update }: Conflict,
+        next: Label,
+    ) -> Result<()> {
+        let written = self.label();
+        if let Some(update) = update {
+            let Upsert { stored, existing, proposed, filter, values: new } = *update;
+            let action = Action::update(&table, rule, new);
+            let target = Box::new(Target { table, loads: existing, stored, wait: LockWait::Wait });
+            self.push(Step::Upsert {
+                rule,
+                values,
+                arbiters,
+                target: Some(target.clone()),
+                inserted: written,
+            })?;
+            self.load_written(proposed)?;
+            filter.map_or(Ok(()), |filter| self.jump_unless(filter, next))?;
+            let action = self.lower_action(action)?;
+            self.push(Step::Change { target, action, locked: true, changed: written, next })?;
+        } else {
+            self.push(Step::Upsert { rule, values, arbiters, target: None, inserted: written })?;
+            self.push(Step::Jump(next))?;
+        }
+        self.place(written);
+        Ok(())
     }
 
     pub fn change(&mut self, input: Node, change: Change, done: Label) -> Result<Label> {

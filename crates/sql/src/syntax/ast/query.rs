@@ -21,11 +21,12 @@ pub(crate) struct Modify {
 pub(crate) enum Modification {
     Insert {
         columns: Vec<Ident>,
+        overriding: Option<Overriding>,
         source: InsertSource,
+        conflict: Option<Box<OnConflict>>,
     },
-    /// An assignment of `None` is `DEFAULT`.
     Update {
-        assignments: Vec<(Ident, Option<Expr>)>,
+        assignments: Assignments,
         from: Vec<FromItem>,
         filter: Option<Expr>,
     },
@@ -33,6 +34,29 @@ pub(crate) enum Modification {
         using: Vec<FromItem>,
         filter: Option<Expr>,
     },
+}
+
+/// Whose values for identity columns give way.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Overriding {
+    System,
+    User,
+}
+
+pub(crate) struct OnConflict {
+    pub target: ConflictTarget,
+    /// The assignments and the condition of `DO UPDATE`.
+    pub update: Option<(Assignments, Option<Expr>)>,
+}
+
+/// A value of `None` is `DEFAULT`.
+pub(crate) type Assignments = Vec<(Ident, Option<Expr>)>;
+
+pub(crate) enum ConflictTarget {
+    Any,
+    /// With the predicate of a partial index.
+    Columns(Vec<Ident>, Option<Expr>),
+    Constraint(Ident),
 }
 
 pub(crate) enum InsertSource {

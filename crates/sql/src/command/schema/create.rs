@@ -1,0 +1,74 @@
+//! `CREATE TABLE`.
+
+use super::constraint::second_primary_key;
+use super::{Ddl, Draft, State};
+use crate::catalog::{Record, Relation, Table, TableDef, tree_name};
+use crate::error::{Result, error};
+use crate::syntax::ast::{ColumnSpec, ConstraintKind, ConstraintSpec, Name};
+
+impl Ddl {
+    pub(super) async fn create_table(
+        &mut self,
+        name: &Name,
+        if_not_exists: bool,
+        columns: &[ColumnSpec],
+        constraints: &[ConstraintSpec],
+    ) -> Result<()> {
+        self.check_schema(name)?;
+        if self.is_there(&name.name, if_not_exists).await? {
+            return Ok(());
+        }
+        let constraints = in_order(&name.name, constraints)?;
+        let mut def = TableDef { name: name.name.clone(), ..TableDef::default() };
+        for ColumnSpec { name, ty, .. } in columns {
+            if def.position(name).is_some() {
+                return Err(error!(DUPLICATE_COLUMN, "column \"{name}\" specified more than once"));
+            }
+            super::column::append(&mut def, name, *ty)?;
+        }
+        def.oid = self.catalog.next_oid()?;
+        if !self.claim(&Record::Table(def.clone()), if_not_exists).await? {
+            return Ok(());
+        }
+        let (tree, t) = (self.tx.create_table(&tree_name(def.oid))?, self.drafts.len());
+        self.pending.set_fresh(def.oid);
+        // Its own foreign keys may name it, and then need only to find the draft.
+        let bare = TableDef { oid: def.oid, name: def.name.clone(), ..TableDef::default() };
+        self.pending
+            .set(&name.name, Some(Relation::Table(Table::new(bare, tree.clone(), []).into())));
+        self.drafts.push(Draft::of(&Table::new(def, tree, []), State::New));
+        for (position, column) in columns.iter().enumerate() {
+            self.set_source(t, position, column.source.as_ref()).await?;
+        }
+        for constraint in &constraints {
+            self.add_constraint(t, constraint).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Puts a new table's constraints in the order that they are added in, and merges equal keys.
+fn in_order(table: &str, constraints: &[ConstraintSpec]) -> Result<Vec<ConstraintSpec>> {
+    use ConstraintKind::{PrimaryKey, Unique};
+    let mut sorted: Vec<_> = constraints.iter().collect();
+    sorted.sort_by_key(|constraint| constraint.rank());
+    let mut kept: Vec<ConstraintSpec> = Vec::new();
+    for constraint in sorted {
+        let is_key = matches!(constraint.kind, PrimaryKey(_) | Unique(_));
+        let twin = kept.iter_mut().take_while(|_| is_key).find(|earlier| {
+            match (&earlier.kind, &constraint.kind) {
+                (PrimaryKey(_), PrimaryKey(_)) => true,
+                (PrimaryKey(first) | Unique(first), Unique(second)) => first == second,
+                _ => false,
+            }
+        });
+        match twin {
+            Some(_) if matches!(constraint.kind, PrimaryKey(_)) => {
+                return Err(second_primary_key(table));
+            }
+            Some(twin) => twin.name = twin.name.take().or_else(|| constraint.name.clone()),
+            None => kept.push(ConstraintSpec { not_valid: false, ..constraint.clone() }),
+        }
+    }
+    Ok(kept)
+}
