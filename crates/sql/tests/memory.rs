@@ -15,7 +15,7 @@ mod client;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use futures_lite::future::block_on;
+use futures_lite::future::{block_on, poll_once};
 use quietline_sql::{Budget, Context, Engine, Flow, Result};
 use quietline_sync::Latch;
 
@@ -210,6 +210,35 @@ fn what_a_session_keeps_counts_and_can_be_let_go() {
             client.try_run(&format!("CREATE TABLE u{n} (a int{columns})")).map(drop)
         });
         client.run("ROLLBACK");
+    });
+}
+
+/// Reading a large row yields now and then, so all the sessions are in the middle of it at once.
+#[test]
+fn a_large_row_counts_before_it_is_read() {
+    const SESSIONS: usize = 40;
+    with_engine(|context, client| {
+        client.run("INSERT INTO t VALUES (1, 1, repeat('x', 1500000))");
+        let mut clients: Vec<_> = (0..SESSIONS).map(|_| Client::connect(context)).collect();
+        for sql in ["SELECT id FROM t WHERE id = 1", "SELECT id FROM t"] {
+            let outcomes = within_budget(sql, SESSIONS, || {
+                let mut reads: Vec<_> =
+                    clients.iter_mut().map(|c| Box::pin(count(c, sql))).collect();
+                let first: Vec<_> =
+                    reads.iter_mut().map(|read| block_on(poll_once(read))).collect();
+                let finish =
+                    |(first, read): (Option<_>, _)| first.unwrap_or_else(|| block_on(read));
+                first.into_iter().zip(reads).map(finish).collect::<Vec<Result<usize>>>()
+            });
+            let outcomes =
+                outcomes.into_iter().map(|outcome| outcome.map_err(|e| e.code().as_str()));
+            let outcomes: Vec<_> = outcomes.collect();
+            assert!(outcomes.contains(&Ok(1)), "{sql}: {outcomes:?}");
+            assert!(
+                outcomes.iter().all(|outcome| matches!(outcome, Ok(1) | Err("53200"))),
+                "{outcomes:?}"
+            );
+        }
     });
 }
 

@@ -184,12 +184,12 @@ impl Frame {
                 }
                 Step::Halt => return Ok(Pause::Done),
                 Step::Fetch { scan, key, done } => {
-                    let view = self.view.as_ref().expect("the frame is started");
+                    let view = self.view.as_mut().expect("the frame is started");
                     let found = self.reader.fetch(view, scan, key, &mut self.slots).await?;
                     (!found).then_some(done)
                 }
                 Step::NextInRange { cursor, scan, done } => {
-                    let view = self.view.as_ref().expect("the frame is started");
+                    let view = self.view.as_mut().expect("the frame is started");
                     let found = match &mut self.cursors[cursor.0] {
                         Cursor::Scan(scanning) => {
                             self.reader.next(view, scanning, scan, &mut self.slots).await?

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::ops::Bound;
 
 use futures_lite::future::yield_now;
+use quietline::Error::OverValueLimit;
 use quietline::{Range, Snapshot};
 
 use super::range::{self, Span};
@@ -63,7 +64,7 @@ impl Reader {
     #[inline]
     pub async fn fetch(
         &mut self,
-        view: &Snapshot,
+        view: &mut Snapshot,
         scan: &Scan,
         key: &KeyRange,
         slots: &mut Slots,
@@ -78,16 +79,26 @@ impl Reader {
             {
                 return Ok(false);
             }
-            self.get(view, scan).await?;
+            self.get(view, scan, slots).await?;
         }
         self.load_in_hand(scan, slots)
     }
 
-    /// Takes the row of `key` in hand, if there is one.
+    /// Takes the row of `key` in hand, if there is one. A large row is claimed before it is read.
     #[inline]
-    async fn get(&mut self, view: &Snapshot, scan: &Scan) -> Result<()> {
-        self.in_hand =
-            view.get_ref_async(&scan.table.tree, &self.key[..], &mut self.row).await?.is_some();
+    async fn get(&mut self, view: &mut Snapshot, scan: &Scan, slots: &mut Slots) -> Result<()> {
+        self.in_hand = loop {
+            view.set_value_limit(self.claimed);
+            let found = view.get_ref_async(&scan.table.tree, &self.key[..], &mut self.row).await;
+            view.set_value_limit(usize::MAX);
+            match found.map(|row| row.is_some()) {
+                Err(OverValueLimit { len }) => {
+                    self.row = Vec::new();
+                    cover(&mut self.claimed, len, slots)?;
+                }
+                found => break found?,
+            }
+        };
         if !self.in_hand && scan.index.is_some() {
             let table = &scan.table.def.name;
             return Err(error!(
@@ -134,11 +145,11 @@ impl Reader {
     }
 
     /// Reads the next row of a scan, and returns whether there is one. Returns `None` if it has only
-    /// gone on to the next range.
+    /// gone on to the next range, or claimed the memory for a large row.
     #[inline]
     pub async fn next(
         &mut self,
-        view: &Snapshot,
+        view: &mut Snapshot,
         scanning: &mut Scanning,
         scan: &Scan,
         slots: &mut Slots,
@@ -146,10 +157,19 @@ impl Reader {
         if self.in_hand {
             return self.load_in_hand(scan, slots).map(Some);
         }
+        if scan.index.is_none() {
+            scanning.range.set_value_limit(scanning.longest);
+        }
         let found = if scan.backward {
-            scanning.range.next_back_ref_async().await?
+            scanning.range.next_back_ref_async().await
         } else {
-            scanning.range.next_ref_async().await?
+            scanning.range.next_ref_async().await
+        };
+        let found = match found {
+            Err(OverValueLimit { len }) => {
+                return cover(&mut scanning.longest, len, slots).map(|()| None);
+            }
+            found => found?,
         };
         let Some((key, row)) = found else {
             let Some(span) = scanning.later.pop() else { return Ok(Some(false)) };
@@ -158,7 +178,7 @@ impl Reader {
         };
         if scan.index.is_some() {
             row.clone_into(&mut self.key);
-            self.get(view, scan).await?;
+            self.get(view, scan, slots).await?;
             return self.load_in_hand(scan, slots).map(Some);
         }
         cover(&mut scanning.longest, row.len(), slots)?;
