@@ -91,13 +91,22 @@ fn selects_on_64_event_loops_are_quiet_and_a_planted_counter_is_not() {
 
     // A connection goes to the emptiest loop, so each loop gets one.
     let mut clients: Vec<Client> = (0..LOOPS).map(|_| server.connect()).collect();
-    clients[0].run("CREATE TABLE t (id int PRIMARY KEY, n int, filler char(80))");
+    clients[0]
+        .run("CREATE TABLE t (id int PRIMARY KEY, n int, u int UNIQUE, k int, filler char(80))");
     clients[0].run(&format!(
-        "INSERT INTO t SELECT id, -id, 'x' || id FROM generate_series(0, {ROWS}) id"
+        "INSERT INTO t SELECT id, -id, id, id, 'x' || id FROM generate_series(0, {ROWS}) id"
     ));
-    assert_eq!(clients[0].rows("SELECT count(n) FROM t"), (ROWS + 1).to_string());
+    clients[0].run("CREATE INDEX ON t (k)");
+    for key in ["id", "u", "k"] {
+        let all = format!("SELECT count(n) FROM t WHERE {key} BETWEEN 0 AND {ROWS}");
+        assert_eq!(clients[0].rows(&all), (ROWS + 1).to_string());
+    }
 
-    for select in ["SELECT n FROM t WHERE id = $1", "SELECT n FROM t WHERE id >= $1 LIMIT 1"] {
+    let conditions = ["id = $1", "id >= $1 LIMIT 1", "u = $1", "k IN ($1, -1)"];
+    for (nth, condition) in conditions.into_iter().enumerate() {
+        let select = &format!("SELECT n FROM t WHERE {condition}");
+        let plan = clients[0].rows(&format!("EXPLAIN {}", select.replace("$1", "1")));
+        assert!(plan.contains("Index Scan"), "{plan}");
         for client in &mut clients {
             assert_eq!(client.ask(&[close('S', "s"), parse("s", select, &[]), sync()]), "3 1 Z(I)");
         }
@@ -108,6 +117,9 @@ fn selects_on_64_event_loops_are_quiet_and_a_planted_counter_is_not() {
             COUNTING.store(false, Relaxed);
             record(&mut clients, request).assert_quiet();
 
+            if nth > 0 {
+                continue;
+            }
             COUNTING.store(true, Relaxed);
             let report = record(&mut clients, request);
             let [line] = &report.lines[..] else { panic!("{select}: {report}") };

@@ -73,6 +73,45 @@ fn the_primary_key_gives_ranges_and_order() {
 }
 
 #[test]
+fn indexes_give_ranges_order_and_joins() {
+    let indexes = "CREATE INDEX by_city ON customers (city, age DESC);
+        CREATE UNIQUE INDEX by_name ON customers (name); CREATE INDEX by_customer ON orders (customer)";
+    check(
+        &format!("{SCHEMA}; {indexes}"),
+        &[
+            (
+                "SELECT * FROM customers WHERE name = 'a' AND city = 'b'",
+                "Filter (city) >Index Scan using by_name on customers (name = ?)",
+            ),
+            (
+                "SELECT * FROM customers WHERE city IS NULL AND age < 9 ORDER BY age",
+                "Index Scan Backward using by_city on customers (city IS NULL AND age < ?)",
+            ),
+            (
+                "SELECT * FROM customers ORDER BY name LIMIT 3",
+                "Limit >Index Scan using by_name on customers",
+            ),
+            (
+                "SELECT min(name) FROM customers",
+                "Aggregate >Limit >>Index Scan using by_name on customers (name IS NOT NULL)",
+            ),
+            (
+                "SELECT * FROM orders WHERE customer BETWEEN 1 AND 2 OR customer BETWEEN 7 AND 8",
+                "Index Scan using by_customer on orders (2 ranges: customer >= ? AND customer <= ?)",
+            ),
+            (
+                "SELECT * FROM customers WHERE id = 1 OR name = 'a'",
+                "Append >Index Scan using customers_pkey on customers (id = ?) >Filter (id) >>Index Scan using by_name on customers (name = ?)",
+            ),
+            (
+                "SELECT 1 FROM orders JOIN customers c ON c.id = customer WHERE name = 'a'",
+                "Nested Loop >Index Scan using by_name on customers c (name = ?) >Index Scan using by_customer on orders (customer = ?)",
+            ),
+        ],
+    );
+}
+
+#[test]
 fn joins_follow_their_conditions() {
     check(
         SCHEMA,

@@ -42,25 +42,33 @@ fn at_once<T>(future: impl Future<Output = quietline_sql::Result<T>>) {
 
 #[test]
 fn a_point_query_allocates_nothing() {
-    const SQL: &str = "SELECT n + 1, tag, name FROM t WHERE id = $1";
+    allocates_nothing("SELECT n + 1, tag, name FROM t WHERE id = $1");
+}
+
+#[test]
+fn nor_does_one_through_a_unique_index() {
+    allocates_nothing("SELECT n + 1, tag, name FROM t WHERE n = $1");
+}
+
+fn allocates_nothing(sql: &str) {
     let mut client = Client::new();
-    client.run("CREATE TABLE t (id int PRIMARY KEY, n int, tag char(20), name text)");
+    client.run("CREATE TABLE t (id int PRIMARY KEY, n int UNIQUE, tag char(20), name text)");
     client
         .run("INSERT INTO t SELECT id, id, 'x', 'row ' || id FROM generate_series(1000, 9999) id");
-    client.prepare("named", SQL, &[]).unwrap();
+    client.prepare("named", sql, &[]).unwrap();
     let (session, mut sink, mut text) = (&mut client.session, LastRow::default(), String::new());
     for protocol in ["simple", "unnamed", "named", "in a block"] {
         let mut run = |id: u32| {
             text.clear();
             if let "simple" | "in a block" = protocol {
-                write!(text, "{}{id};", SQL.trim_end_matches("$1")).unwrap();
+                write!(text, "{}{id};", sql.trim_end_matches("$1")).unwrap();
                 let statements = ["BEGIN", &text, "COMMIT"];
                 let statements = if protocol == "simple" { &statements[1..2] } else { &statements };
                 statements.iter().for_each(|sql| at_once(session.query(sql, &mut sink)));
             } else {
                 let name = if protocol == "named" { "named" } else { "" };
                 if name.is_empty() {
-                    at_once(session.prepare("", SQL, &[]));
+                    at_once(session.prepare("", sql, &[]));
                 }
                 write!(text, "{id}").unwrap();
                 at_once(session.bind(
