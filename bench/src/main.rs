@@ -10,6 +10,8 @@ mod process;
 mod report;
 mod runner;
 mod servers;
+mod sysbench;
+mod tpcc;
 
 use std::process::ExitCode;
 
@@ -40,7 +42,7 @@ fn measure(options: &Options) -> Result<()> {
     embedded::check_built(options)?;
     process::catch_signals()?;
     let mut runner = Runner::new(options)?;
-    let outcome = [pgbench::run, pgbench::budget::run, embedded::run]
+    let outcome = [pgbench::run, pgbench::budget::run, sysbench::run, tpcc::run, embedded::run]
         .iter()
         .try_for_each(|suite| suite(options, &mut runner));
 

@@ -37,6 +37,18 @@ pub(crate) struct Options {
     #[arg(long, default_value_t = 100, value_parser = value_parser!(u32).range(1..=20_000))]
     pub scale: u32,
 
+    /// The rows of each of sysbench's two tables
+    #[arg(long, default_value_t = 200_000, value_parser = value_parser!(u32).range(1000..=1_000_000_000))]
+    pub table_size: u32,
+
+    /// TPC-C's warehouses
+    #[arg(long, default_value_t = 4, value_parser = value_parser!(u32).range(1..=30_000))]
+    pub warehouses: u32,
+
+    /// Divides TPC-C's items, customers and orders, for a quick test
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=100))]
+    pub shrink: u32,
+
     /// The rows of the library workloads, of 100 bytes each
     #[arg(long, default_value_t = 2_000_000, value_parser = value_parser!(u32).range(1000..))]
     pub rows: u32,
@@ -102,6 +114,14 @@ pub(crate) enum Workload {
     Memory,
     /// Quietline with 64 MB: the times to load and to recover, at --scale and at a tenth of it
     Growth,
+    /// sysbench's oltp_read_only, on 4 and 64 threads
+    OltpReadOnly,
+    /// sysbench's oltp_read_write, on 4 and 64 threads
+    OltpReadWrite,
+    /// Derived from TPC-C, with 8 and 64 clients
+    Tpcc,
+    /// Only if named: the same on Quietline alone for 60 times --seconds, to see whether it slows
+    TpccSteady,
     /// Library: a snapshot and one get, on 1, 2 and 16 threads
     Get,
     /// Library: a snapshot and a range of 100 rows, on 1 thread
@@ -153,6 +173,14 @@ impl Options {
 
     pub fn runs_system(&self, system: System) -> bool {
         self.systems.is_empty() || self.systems.contains(&system)
+    }
+
+    /// The chosen servers that store data.
+    pub fn databases(&self) -> Vec<System> {
+        [System::Quietline, System::Postgres]
+            .into_iter()
+            .filter(|system| self.runs_system(*system))
+            .collect()
     }
 
     /// The client counts to run a workload with, given its own.

@@ -70,7 +70,7 @@ impl Suite<'_> {
                 let [update, rollback] = server.serving(|server| {
                     tables::load(&self.pgbench, server, scale)?;
                     let phases = self.update_beside_selects(server, scale)?;
-                    tables::expect(server, BALANCE, "0")?;
+                    server.expect(BALANCE, "0")?;
                     slow_client::read_accounts(server, tables::accounts(scale)).map(|()| phases)
                 })?;
                 let peak = Sample::new(server.peak_resident_bytes()? as f64 / f64::from(1 << 20));
@@ -139,7 +139,7 @@ impl Suite<'_> {
         server.restart(MEMORY_MB)?;
         let recovery = start.elapsed();
         let rows = tables::accounts(scale).to_string();
-        server.serving(|server| tables::expect(server, BALANCE, &rows))?;
+        server.serving(|server| server.expect(BALANCE, &rows))?;
         Ok([load, recovery].map(|time| time.as_secs_f64()))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 use super::client::{Job, Pgbench, Script, Summary};
 use crate::process;
@@ -31,13 +31,12 @@ pub(super) fn load(pgbench: &Pgbench, server: &Server, scale: u32) -> Result<Dur
     let (accounts, branches) = (accounts(scale), u64::from(scale));
     let triangle = |n: u64| n * (n + 1) / 2;
     let sums = format!("{accounts}|{}|{}|0", triangle(accounts), triangle(branches) * 100_000);
-    expect(
-        server,
+    server.expect(
         "SELECT count(*), sum(aid), sum(bid), sum(abalance) FROM pgbench_accounts",
         &sums,
     )?;
-    expect(server, "SELECT count(*) FROM pgbench_tellers", &(branches * 10).to_string())?;
-    expect(server, "SELECT count(*) FROM pgbench_branches", &branches.to_string())?;
+    server.expect("SELECT count(*) FROM pgbench_tellers", &(branches * 10).to_string())?;
+    server.expect("SELECT count(*) FROM pgbench_branches", &branches.to_string())?;
     Ok(time)
 }
 
@@ -69,19 +68,9 @@ pub(super) fn history(server: &Server) -> Result<u64> {
 
 /// Checks that every transaction is on record, and that each moved all four sums alike.
 pub(super) fn check_books(server: &Server, transactions: u64) -> Result<()> {
-    expect(server, "SELECT count(*) FROM pgbench_history", &transactions.to_string())?;
+    server.expect("SELECT count(*) FROM pgbench_history", &transactions.to_string())?;
     let total = server.query("SELECT sum(delta) FROM pgbench_history")?;
-    expect(server, "SELECT sum(abalance) FROM pgbench_accounts", &total)?;
-    expect(server, "SELECT sum(tbalance) FROM pgbench_tellers", &total)?;
-    expect(server, "SELECT sum(bbalance) FROM pgbench_branches", &total)
-}
-
-pub(super) fn expect(server: &Server, sql: &str, expected: &str) -> Result<()> {
-    let found = server.query(sql)?;
-    ensure!(
-        found == expected,
-        "{} answered {sql:?} with {found:?}, not {expected:?}",
-        server.system.name()
-    );
-    Ok(())
+    server.expect("SELECT sum(abalance) FROM pgbench_accounts", &total)?;
+    server.expect("SELECT sum(tbalance) FROM pgbench_tellers", &total)?;
+    server.expect("SELECT sum(bbalance) FROM pgbench_branches", &total)
 }

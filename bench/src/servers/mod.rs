@@ -9,7 +9,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 
 pub(crate) use self::postgres::Programs;
@@ -24,8 +24,8 @@ type Launch = Box<dyn Fn(u32) -> Result<Process>>;
 /// Where a server listens.
 #[derive(Clone)]
 pub(crate) struct Address {
-    socket_dir: PathBuf,
-    port: u16,
+    pub socket_dir: PathBuf,
+    pub port: u16,
 }
 
 impl Address {
@@ -140,6 +140,17 @@ impl Server {
     /// Runs a statement, and returns its rows as lines with `|` between the columns.
     pub fn query(&self, sql: &str) -> Result<String> {
         query(&self.address, &self.psql, sql)
+    }
+
+    /// Runs a statement that must give these rows.
+    pub fn expect(&self, sql: &str, expected: &str) -> Result<()> {
+        let found = self.query(sql)?;
+        ensure!(
+            found == expected,
+            "{} answered {sql:?} with {found:?}, not {expected:?}",
+            self.system.name()
+        );
+        Ok(())
     }
 
     /// Does some work against the server. If the server dies of it, that is the error reported.
