@@ -14,7 +14,7 @@ unprivileged() {
 
 # Sets `debian_postgres` and `postgres_18` to directories of programs.
 install_tools() {
-  local packages=(postgresql librocksdb-dev)
+  local packages=(postgresql librocksdb-dev sysbench)
   if ! dpkg -s "${packages[@]}" >/dev/null 2>&1; then
     as_root apt-get update -qq
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${packages[@]}"
