@@ -93,6 +93,7 @@ fn order_for_wake_up() {
 
 impl Split {
     #[inline]
+    #[cfg_attr(loom, allow(clippy::modulo_one, reason = "the models have one slot"))]
     fn seat(&self, index: u32) -> &AtomicU32 {
         &self.slots[index as usize / SEATS % SLOTS][index as usize % SEATS]
     }
