@@ -41,6 +41,19 @@ pub(super) fn prepare(
 
 /// The bytes of the files that hold pages.
 pub(super) fn data_bytes(data: &Path) -> Result<u64> {
+    // Adding a key rebuilds its table, and the old file goes in the background.
+    let mut before = page_bytes(data)?;
+    loop {
+        std::thread::sleep(std::time::Duration::from_secs(3));
+        let now = page_bytes(data)?;
+        if now >= before {
+            return Ok(now);
+        }
+        before = now;
+    }
+}
+
+fn page_bytes(data: &Path) -> Result<u64> {
     let mut bytes = 0;
     for file in data.read_dir()? {
         let file = file?;
