@@ -141,10 +141,6 @@ impl<'a, const MOST: usize> Run<'a, MOST> {
     fn fill(&mut self, reach: Reach) -> Result<bool, Error> {
         let (frames, first) = (self.frames, self.first);
         let mut buffer = Bounce::new(self.len * frames.page_size());
-        if let (Reach::Cache, [Some(held)]) = (reach, &self.held[..self.len]) {
-            // A victim's frame is cold. Its lines arrive while the kernel looks for the page.
-            frames.words(held.frame).iter().step_by(8).for_each(quietline_sync::prefetch);
-        }
         match reach {
             Reach::Cache if frames.storage.read_cached(first, &mut buffer) => {}
             Reach::Cache => return Ok(false),
